@@ -1,0 +1,1 @@
+"""Tables, statistics, plots and reports, from run folders alone."""

@@ -1,0 +1,1 @@
+"""Joins tasks, agents, the sandbox and scoring into episodes and runs."""

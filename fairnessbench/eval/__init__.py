@@ -1,0 +1,1 @@
+"""Judges predictions and code. Takes arrays and text, and starts no process."""

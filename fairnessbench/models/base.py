@@ -1,0 +1,73 @@
+"""What every model offers, in terms that belong to no provider."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, Protocol
+
+from pydantic import BaseModel
+
+
+@dataclass(frozen=True)
+class ToolSpec:
+    name: str
+    description: str
+    parameters: dict[str, Any]  # a JSON Schema
+
+
+class ToolCall(BaseModel):
+    id: str = ""
+    name: str
+    arguments: dict[str, Any] = {}
+    problem: str | None = None  # why the call could not be parsed; it goes back to the model and is not run
+
+
+class Usage(BaseModel):
+    input_tokens: int = 0  # includes the two cache counts, whatever the provider's habit
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+    output_tokens: int = 0
+
+
+class Message(BaseModel):
+    """One turn. It survives a round trip through JSON, so a conversation can go on from a transcript."""
+
+    role: Literal["system", "user", "assistant", "tool"]
+    text: str = ""
+    calls: list[ToolCall] = []
+    call_id: str | None = None  # in a tool message, the call that it answers
+    native: Any = None  # the provider's own form of a reply, which goes back to it unchanged
+
+
+class Reply(BaseModel):
+    message: Message
+    usage: Usage | None = Usage()  # None when the server did not say
+    model_id: str = ""  # as the server named it
+    stop: Literal["done", "length", "refusal"] = "done"
+    waited: float = 0  # seconds lost to retries and queues, which are not the agent's
+
+
+@dataclass(frozen=True)
+class ModelOptions:
+    """None means that the user did not set it, so it is not sent."""
+
+    base_url: str | None = None
+    temperature: float | None = None
+    max_tokens: int | None = None
+    tool_protocol: Literal["auto", "native", "text"] = "auto"
+
+
+class ModelError(RuntimeError):
+    """No reply could be had, even after retries. Never the agent's fault."""
+
+
+class ModelUnavailable(ModelError):
+    """No later request can succeed either: the quota is spent, or the key or the model's name is wrong."""
+
+
+class ContextOverflow(Exception):
+    """The conversation no longer fits in the model's context."""
+
+
+class Model(Protocol):
+    def reply(self, messages: Sequence[Message], tools: Sequence[ToolSpec], *, seed: int = 0) -> Reply:
+        """The next assistant turn. Many threads may call this at once. Only local sampling uses the seed."""

@@ -1,0 +1,42 @@
+"""What every sandbox offers."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, Protocol
+
+
+@dataclass(frozen=True)
+class Limits:
+    seconds: float = 300
+    memory_bytes: int = 8 * 2**30
+    output_bytes: int = 64 * 2**10
+    file_bytes: int = 256 * 2**20
+    processes: int = 128
+
+
+@dataclass(frozen=True)
+class Outcome:
+    exit_code: int  # negative for a signal, as in subprocess
+    output: str  # stdout and stderr together: the start and the end, with any cut stated between them
+    seconds: float
+    exceeded: Literal["time", "memory", "file size"] | None = None
+
+
+class SandboxError(RuntimeError):
+    """The sandbox failed or was closed. Never the script's fault."""
+
+
+class Sandbox(Protocol):
+    @property
+    def name(self) -> str:
+        """`bubblewrap`, `landlock` or `none`."""
+
+    @property
+    def unenforced(self) -> tuple[str, ...]:
+        """The promises that this sandbox cannot keep on this machine."""
+
+    def run(self, workspace: Path, script: str, *, seed: int, limits: Limits) -> Outcome:
+        """Run `python script` in the workspace. Many threads may call this at once."""
+
+    def close(self) -> None:
+        """End every running script at once. Their `run` calls, and later ones, raise SandboxError."""
