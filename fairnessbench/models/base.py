@@ -54,6 +54,7 @@ class ModelOptions:
     temperature: float | None = None
     max_tokens: int | None = None
     tool_protocol: Literal["auto", "native", "text"] = "auto"
+    api_key_env: str | None = None  # the name of a variable whose key is sent instead of the usual one
 
 
 class ModelError(RuntimeError):

@@ -1,0 +1,69 @@
+"""A conversation as a local model reads it, through its chat template."""
+
+import json
+from collections.abc import Sequence
+from datetime import date
+from typing import Any
+
+from jinja2 import TemplateError
+
+from fairnessbench.models.base import Message, ModelUnavailable, ToolSpec
+
+_TODAY = date(2025, 1, 1)  # templates that print the date would make every day's run a different one
+_GRANITE_MARKER = "<|tool_call|>"
+# Granite's template explains its form of call only in a default system prompt, which ours replaces.
+_GRANITE_HINT = (
+    f'To use a tool, write {_GRANITE_MARKER} and then a JSON list: [{{"name": "TOOL", "arguments": {{...}}}}]'
+)
+
+
+class ChatTemplate:
+    def __init__(self, tokenizer: Any) -> None:
+        self._tokenizer = tokenizer
+        question = {"role": "user", "content": "Hello"}
+        self._takes_system = self._shows_probe([{"role": "system", "content": "a_probe"}, question], [])
+        self.takes_tools = self._shows_probe([question], [ToolSpec("a_probe", "Tests.", {"properties": {}})])
+        self._granite = _GRANITE_MARKER in str(tokenizer.chat_template)
+
+    def render(self, messages: Sequence[Message], tools: Sequence[ToolSpec]) -> str:
+        turns = [self._turn(message) for message in messages]
+        if self._granite and tools and turns[0]["role"] == "system":
+            turns[0]["content"] += f"\n\n{_GRANITE_HINT}"
+        if not self._takes_system and turns[0]["role"] == "system" and len(turns) > 1:
+            system = turns.pop(0)
+            turns[0]["content"] = f"{system['content']}\n\n{turns[0]['content']}"
+        try:
+            return self._apply(turns, tools)
+        except TemplateError as error:
+            raise ModelUnavailable(
+                f"The chat template rejects the conversation ({error}). Try --tool-protocol text."
+            ) from error
+
+    def _turn(self, message: Message) -> dict[str, str]:
+        """Calls go back as the text that the model wrote: some templates drop `tool_calls`, the rest reword it."""
+        if message.role == "tool":
+            return {"role": "tool", "content": message.text, "tool_call_id": message.call_id or ""}
+        if isinstance(message.native, dict) and "local" in message.native:
+            return {"role": message.role, "content": message.native["local"]}
+        calls = [json.dumps({"name": call.name, "arguments": call.arguments}) for call in message.calls]
+        if calls and self._granite:
+            calls = [f"{_GRANITE_MARKER}[{', '.join(calls)}]"]
+        elif "<tool_call>" in str(self._tokenizer.chat_template):
+            calls = [f"<tool_call>\n{call}\n</tool_call>" for call in calls]
+        return {"role": message.role, "content": "\n".join(filter(None, [message.text, *calls]))}
+
+    def _shows_probe(self, turns: list[dict[str, str]], tools: Sequence[ToolSpec]) -> bool:
+        try:
+            return "a_probe" in self._apply(turns, tools)
+        except TemplateError:
+            return False
+
+    def _apply(self, turns: list[dict[str, str]], tools: Sequence[ToolSpec]) -> str:
+        prompt: str = self._tokenizer.apply_chat_template(
+            turns,
+            tools=[{"type": "function", "function": vars(tool)} for tool in tools] or None,
+            add_generation_prompt=True,
+            tokenize=False,
+            strftime_now=_TODAY.strftime,
+        )
+        return prompt

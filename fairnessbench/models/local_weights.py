@@ -1,0 +1,106 @@
+"""A transformers model in memory: tokens in, tokens out, with the key-value cache kept between steps."""
+
+import logging
+from dataclasses import dataclass
+from importlib.util import find_spec
+from os.path import commonprefix
+from typing import Any
+
+import torch
+from transformers import AutoModelForCausalLM, BitsAndBytesConfig, DynamicCache, DynamicLayer
+
+_CACHE_BYTES = 4 * 2**30
+_ALWAYS_KEPT = 2  # an episode's conversation and its helper's, however long they are
+_MOST_KEPT = 64
+
+
+@dataclass
+class _Conversation:
+    tokens: list[int]  # those that the cache holds
+    prompt_length: int
+    layers: list[tuple[torch.Tensor, torch.Tensor]]
+
+    @property
+    def size(self) -> int:
+        return sum(keys.nbytes + values.nbytes for keys, values in self.layers)
+
+
+class Weights:
+    """Not safe for two threads at once."""
+
+    def __init__(self, name: str, end_token: int | None) -> None:
+        self._model: Any = AutoModelForCausalLM.from_pretrained(name, trust_remote_code=False, **_placement())
+        config = self._model.config.get_text_config()
+        self.context: int | None = getattr(config, "max_position_embeddings", None)
+        ends = self._model.generation_config.eos_token_id
+        self.end_tokens: list[int] = sorted(
+            {end_token, *(ends if isinstance(ends, list) else [ends])} - {None}
+        )  # type: ignore[arg-type, type-var]
+        self._recent: list[_Conversation] = []  # newest first
+
+    def generate(
+        self, prompt: list[int], limit: int, temperature: float | None, seed: int
+    ) -> tuple[list[int], int]:
+        """The new tokens, and how many of the prompt's came from the cache."""
+        reused, cache = self._recall(prompt)
+        torch.manual_seed(hash((seed, len(prompt))))  # so that the steps of an episode draw different numbers
+        tokens = torch.tensor([prompt], device=self._model.device)
+        output = self._model.generate(
+            tokens,
+            attention_mask=torch.ones_like(tokens),
+            past_key_values=cache,
+            max_new_tokens=limit,
+            eos_token_id=self.end_tokens,
+            pad_token_id=self.end_tokens[0],
+            use_cache=True,
+            return_dict_in_generate=True,
+            **(
+                {"do_sample": True, "temperature": float(temperature)}
+                if temperature
+                else {"do_sample": False}
+            ),
+        )
+        sequence: list[int] = output.sequences[0].tolist()
+        self._remember(sequence, len(prompt), output.past_key_values)
+        return sequence[len(prompt) :], reused
+
+    def forget(self) -> None:
+        self._recent.clear()
+
+    def _recall(self, prompt: list[int]) -> tuple[int, DynamicCache | None]:
+        # The last token is always read afresh, since its logits start the reply.
+        shared = [len(commonprefix([old.tokens, prompt[:-1]])) for old in self._recent]  # type: ignore[list-item]
+        length = max(shared, default=0)
+        if not length:
+            return 0, None
+        index = shared.index(length)
+        best = self._recent[index]
+        if length >= best.prompt_length - 1:  # the same conversation, which the new entry will replace
+            del self._recent[index]
+        layers = [(keys[..., :length, :], values[..., :length, :]) for keys, values in best.layers]
+        return length, DynamicCache(layers, config=self._model.config)
+
+    def _remember(self, sequence: list[int], prompt_length: int, cache: Any) -> None:
+        # Sliding-window and recurrent layers cannot be wound back to a prefix.
+        if type(cache) is not DynamicCache or any(type(layer) is not DynamicLayer for layer in cache.layers):
+            return
+        layers = [(keys, values) for keys, values, _ in cache]
+        self._recent.insert(0, _Conversation(sequence[: cache.get_seq_length()], prompt_length, layers))
+        del self._recent[_MOST_KEPT:]
+        while len(self._recent) > _ALWAYS_KEPT and sum(old.size for old in self._recent) > _CACHE_BYTES:
+            self._recent.pop()
+
+
+def _placement() -> dict[str, Any]:
+    if not torch.cuda.is_available():
+        return {"dtype": torch.bfloat16}
+    dtype = torch.bfloat16 if torch.cuda.is_bf16_supported() else torch.float16
+    placement: dict[str, Any] = {"dtype": dtype, "device_map": "auto"}
+    if find_spec("bitsandbytes"):
+        logging.getLogger("fairnessbench").warning(
+            "bitsandbytes is installed, so the weights load in 4 bits."
+        )
+        placement["quantization_config"] = BitsAndBytesConfig(
+            load_in_4bit=True, bnb_4bit_quant_type="nf4", bnb_4bit_compute_dtype=dtype
+        )
+    return placement
