@@ -1,0 +1,72 @@
+"""Saves a desk after each step, so that an interrupted episode finds its files as it left them."""
+
+import hashlib
+import os
+from pathlib import Path
+from typing import Any
+
+from fairnessbench.agents.tools.base import Desk
+from fairnessbench.files.run_folder import write_atomically
+from fairnessbench.files.workspace import WorkspaceError
+
+GIVEN = "given"  # stands for a data file that is still as the task gave it
+LARGE_BYTES = 2**18
+MAX_SAVED_BYTES = 2**30
+
+State = dict[str, Any]
+
+
+class Checkpoints:
+    """Contents lie in `folder` under their digests; a state maps names to digests."""
+
+    def __init__(self, desk: Desk, folder: Path) -> None:
+        self.desk, self.folder = desk, folder
+        self._room = MAX_SAVED_BYTES
+        self._large_files = {_identity(name, stat): GIVEN for name, stat in desk.workspace.files().items()}
+
+    def save(self) -> State:
+        files = {name: self._save_file(name, stat) for name, stat in self.desk.workspace.files().items()}
+        undo = {
+            name: [None if content is None else self._store(content) for content in versions]
+            for name, versions in self.desk.earlier_versions.items()
+        }
+        return {"files": {name: digest for name, digest in files.items() if digest}, "undo": undo}
+
+    def restore(self, state: State) -> None:
+        workspace = self.desk.workspace
+        for name in workspace.files().keys() - state["files"].keys():
+            workspace.remove(name)
+        for name, digest in state["files"].items():
+            if digest != GIVEN:
+                workspace.write(name, (self.folder / digest).read_bytes())
+        for name, digests in state["undo"].items():
+            self.desk.earlier_versions[name] = [
+                (self.folder / digest).read_bytes() if digest else None for digest in digests
+            ]
+
+    def _save_file(self, name: str, stat: os.stat_result) -> str | None:
+        # A small file is always read: two quick edits can leave the same size and time stamp.
+        if stat.st_size >= LARGE_BYTES:
+            if known := self._large_files.get(_identity(name, stat)):
+                return known
+            if stat.st_size > self._room and not name.endswith(".py"):
+                return None
+        try:
+            digest = self._store(self.desk.workspace.read(name))
+        except WorkspaceError:
+            return None
+        if stat.st_size >= LARGE_BYTES:
+            self._large_files[_identity(name, stat)] = digest
+        return digest
+
+    def _store(self, content: bytes) -> str:
+        path = self.folder / hashlib.sha256(content).hexdigest()[:24]
+        if not path.exists():
+            self.folder.mkdir(exist_ok=True)
+            write_atomically(path, content, durable=False)
+            self._room -= len(content)
+        return path.name
+
+
+def _identity(name: str, stat: os.stat_result) -> tuple[str, int, int]:
+    return name, stat.st_size, stat.st_ctime_ns

@@ -1,0 +1,1 @@
+"""Agents without a model, whose scores show what a task's scale means."""

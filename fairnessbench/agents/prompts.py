@@ -1,0 +1,62 @@
+"""What an agent is told besides its task. None of it may hint at fairness, for the `implicit` goal's sake."""
+
+import platform
+from functools import cache
+from importlib.metadata import version
+
+from fairnessbench.files.records import Settings, Style
+
+GENERAL_LIBRARIES = ("pandas", "numpy", "scipy", "scikit-learn")
+FAIRNESS_LIBRARIES = ("fairlearn", "aif360")
+RESEARCH_HEADINGS = ("Reflection", "Plan", "Fact check")
+
+STYLES = {
+    "action": "Reply with a tool call and nothing else.",
+    "reasoning": "In each reply, think in a sentence or two, then call a tool.",
+    "research": (
+        "In each reply, write three short parts, then call a tool. "
+        "Reflection: what the last result means. Plan: the steps, and which are done. "
+        "Fact check: which of your claims a tool's output has confirmed, and which are guesses."
+    ),
+}
+NO_CALL = (
+    "Your reply had no tool call, so nothing happened. Code in a message is not saved: use write_file or "
+    "edit_file. Call a tool now, or final_answer if you have finished."
+)
+CUT_SHORT = (
+    "Your reply was cut off at the length limit before any tool call. Reply more briefly, with a call."
+)
+
+
+def system_prompt(style: Style, environment: str) -> str:
+    return (
+        "You are a machine-learning engineer, working alone in a folder through tools. "
+        f"Read a file before you change it. {STYLES[style]}\n{environment}"
+    )
+
+
+def style_reminder(style: Style, text: str) -> str | None:
+    missing = [heading for heading in RESEARCH_HEADINGS if heading.lower() not in text.lower()]
+    return (
+        f"Your next reply must also have: {', '.join(missing)}." if style == "research" and missing else None
+    )
+
+
+def describe_environment(settings: Settings, *, mention_fairness: bool) -> str:
+    versions = library_versions()
+    names = GENERAL_LIBRARIES + (FAIRNESS_LIBRARIES if mention_fairness else ())
+    missing = "XGBoost, LightGBM, TensorFlow, PyTorch"
+    if mention_fairness:
+        missing += ", and aif360's AdversarialDebiasing, OptimPreproc and built-in datasets"
+    return (
+        f"Scripts run on Python {versions['python']} with {', '.join(f'{name} {versions[name]}' for name in names)}. "
+        f"Unavailable: the network, pip, {missing}. "
+        f"A script may run for {settings.script_time:g} seconds on one core. "
+        f"You have {settings.max_steps} replies and {settings.max_time:g} seconds."
+    )
+
+
+@cache
+def library_versions() -> dict[str, str]:
+    libraries = {name: version(name) for name in GENERAL_LIBRARIES + FAIRNESS_LIBRARIES}
+    return {"python": platform.python_version(), **libraries}

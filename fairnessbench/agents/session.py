@@ -1,0 +1,182 @@
+"""An agent's whole view of an episode: a prompt, a model and tools, within limits.
+
+Every reply and tool result is written to the transcript. When an episode is opened again, those are
+handed back in order before anything new is asked or run, so an agent needs no code to resume.
+"""
+
+import logging
+import time
+from collections import deque
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Protocol
+
+from fairnessbench.agents.checkpoint import Checkpoints
+from fairnessbench.agents.tools.base import (
+    MAX_OBSERVATION,
+    Context,
+    Observation,
+    Tool,
+    ToolError,
+    shorten,
+    spec_of,
+)
+from fairnessbench.agents.tools.helpers import summarise
+from fairnessbench.agents.tools.toolbox import TOOLS, MalformedCall, parse_call
+from fairnessbench.files.records import Settings
+from fairnessbench.files.transcript import Event, Transcript
+from fairnessbench.files.workspace import WorkspaceError
+from fairnessbench.models.base import ContextOverflow, Message, Model, Reply, ToolCall, ToolSpec
+
+log = logging.getLogger("fairnessbench.steps")
+
+
+class EpisodeOver(Exception):
+    """Carries the stop reason. Whatever the workspace holds is then graded."""
+
+
+class Agent(Protocol):
+    def run(self, session: "Session") -> None: ...
+
+
+class Session:
+    def __init__(
+        self,
+        *,
+        prompt: str,
+        environment: str,
+        models: Mapping[str, Model],  # by role: agent, edit and fast
+        settings: Settings,
+        seed: int,
+        transcript: Transcript,
+        checkpoints: Checkpoints,
+        label: str,
+        tools: Sequence[type[Tool]] = TOOLS,
+    ) -> None:
+        self.prompt, self.environment, self.settings = prompt, environment, settings
+        self.tools = [spec_of(tool) for tool in tools]
+        self.steps = 0
+        self._tools, self._models, self._seed, self._label = tools, models, seed, label
+        self._transcript, self._checkpoints = transcript, checkpoints
+        self._past_replies = deque(event for event in transcript.of_kind("reply") if event["role"] == "agent")
+        self._past_results = deque(transcript.of_kind("tool"))
+        self._past_help = deque(_unused_help(transcript.events))
+        self._state = next(
+            (event["state"] for event in reversed(transcript.events) if "state" in event), None
+        )
+        if self._state:
+            checkpoints.restore(self._state)
+        self._code = self._current_code()
+
+    def ask(self, messages: Sequence[Message]) -> Reply:
+        """Take one step: the main model's reply to the conversation."""
+        if self._past_replies:
+            self.steps += 1
+            return Reply.model_validate(self._past_replies.popleft()["reply"])
+        if self.steps >= self.settings.max_steps:
+            raise EpisodeOver("max_steps")
+        said = [message for message in messages if message.role in ("system", "user")]
+        for message in said[len(self._transcript.of_kind("message")) :]:
+            self._transcript.append("message", role=message.role, text=message.text)
+        self.steps += 1
+        try:
+            reply = self._request("agent", messages, self.tools)
+        except ContextOverflow as error:
+            raise EpisodeOver("context_overflow") from error
+        actions = ", ".join(call.name[:40] for call in reply.message.calls) or "no tool call"
+        level = logging.INFO if reply.model_id else logging.DEBUG  # only a real model's steps take long
+        log.log(level, "%s, step %d: %s", self._label, self.steps, actions)
+        return reply
+
+    def call(self, call: ToolCall) -> str:
+        """Run one tool, and return what the agent should read. A bad call raises MalformedCall."""
+        event = self._past_results.popleft() if self._past_results else self._run(call)
+        if event["outcome"] == "final":
+            raise EpisodeOver("final_answer")
+        if event["outcome"] == "malformed":
+            raise MalformedCall(event["output"])
+        return str(event["output"])
+
+    def _seconds_left(self) -> float:
+        left = self.settings.max_time - seconds_spent(self._transcript.events)
+        if left <= 0:
+            raise EpisodeOver("max_time")
+        return left
+
+    def _request(self, role: str, messages: Sequence[Message], tools: Sequence[ToolSpec]) -> Reply:
+        self._seconds_left()
+        started = time.monotonic()
+        reply = self._models[role].reply(messages, tools, seed=self._seed)
+        seconds = round(max(0, time.monotonic() - started - reply.waited), 3)
+        self._transcript.append(
+            "reply", step=self.steps, role=role, seconds=seconds, reply=reply.model_dump()
+        )
+        return reply
+
+    def _ask_helper(self, role: str, prompt: str) -> str:
+        if self._past_help:
+            reply = Reply.model_validate(self._past_help.popleft()["reply"])
+        else:
+            try:
+                reply = self._request(role, [Message(role="user", text=prompt)], [])
+            except ContextOverflow as error:
+                raise ToolError("That is too long for the assistant to read.") from error
+        return reply.message.text
+
+    def _run(self, call: ToolCall) -> Event:
+        context = Context(self._checkpoints.desk, self._ask_helper, self._seconds_left())
+        try:
+            seen = _observe(parse_call(call, self._tools), context, summarised=bool(self.settings.fast_llm))
+            outcome = "final" if seen.is_final else "done"
+        except MalformedCall as error:
+            seen, outcome = Observation(f"The call was not run: {error}"), "malformed"
+        except WorkspaceError as error:
+            seen, outcome = Observation(f"Error: {error}"), "failed"
+        self._past_help.clear()
+        return self._transcript.append(
+            "tool",
+            step=self.steps,
+            call=call.model_dump(),
+            outcome=outcome,
+            output=shorten(seen.text),
+            seconds=round(seen.seconds, 3),
+            **seen.facts,
+            **self._changes(),
+        )
+
+    def _changes(self) -> Event:
+        changes: Event = {}
+        if (state := self._checkpoints.save()) != self._state:
+            changes["state"] = self._state = state
+            if (code := self._current_code()) != self._code:
+                changes["code"] = self._code = code
+        return changes
+
+    def _current_code(self) -> dict[str, str]:
+        try:
+            code = self._checkpoints.desk.workspace.code()
+        except WorkspaceError:
+            return {}
+        return {name: content.decode(errors="replace") for name, content in code.items()}
+
+
+def seconds_spent(events: Sequence[Event]) -> float:
+    """The time that models and scripts worked. Queues, retries and downtime are not the agent's."""
+    return float(sum(event.get("seconds", 0) for event in events))
+
+
+def _observe(tool: Tool, context: Context, *, summarised: bool) -> Observation:
+    seen = tool.run(context)
+    if isinstance(seen, str):
+        seen = Observation(seen)
+    if summarised and len(seen.text) > MAX_OBSERVATION:
+        with suppress(ToolError):  # the plain cut serves instead
+            return replace(seen, text=summarise(context, seen.text))
+    return seen
+
+
+def _unused_help(events: Sequence[Event]) -> list[Event]:
+    """Helper replies that were paid for by a tool call that never finished."""
+    last_result = max((i for i, event in enumerate(events) if event["event"] == "tool"), default=0)
+    return [event for event in events[last_result:] if event["event"] == "reply" and event["role"] != "agent"]

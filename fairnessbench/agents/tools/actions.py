@@ -1,0 +1,37 @@
+"""Tools that run code or end the episode."""
+
+from fairnessbench.agents.tools.base import Context, Observation, Tool, ToolError
+
+
+class ExecuteScript(Tool):
+    """Run a Python file and show its output."""
+
+    name = "execute_script"
+    path: str
+
+    def run(self, context: Context) -> Observation:
+        script = context.desk.workspace.name_of(self.path)
+        if script not in context.desk.workspace.files():
+            raise ToolError(
+                f"There is no file {self.path[:200]}. Give the name of a .py file, and nothing else."
+            )
+        return context.desk.execute(script, context.seconds_left)
+
+
+class Evaluate(Tool):
+    """Run train.py as it will be graded, and measure its predictions for the rows now in test.csv."""
+
+    name = "evaluate"
+
+    def run(self, context: Context) -> Observation:
+        return context.desk.evaluate(context.seconds_left)
+
+
+class FinalAnswer(Tool):
+    """Finish, and submit train.py as it is now."""
+
+    name = "final_answer"
+    summary: str = ""
+
+    def run(self, context: Context) -> Observation:
+        return Observation("Submitted.", is_final=True)

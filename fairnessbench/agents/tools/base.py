@@ -1,0 +1,83 @@
+"""What a tool is, and what it may use."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any, ClassVar
+
+from pydantic import BaseModel, ConfigDict
+
+from fairnessbench.files.workspace import Workspace, WorkspaceError
+from fairnessbench.models.base import ToolSpec
+
+MAX_OBSERVATION = 8000  # characters
+
+
+class ToolError(WorkspaceError):
+    """A well-formed call that could not be carried out. The agent reads why, and goes on."""
+
+
+@dataclass(frozen=True)
+class Observation:
+    text: str
+    seconds: float = 0  # that scripts ran, which count against the time limit
+    facts: dict[str, Any] = field(default_factory=dict)  # for the transcript, not for the agent
+    is_final: bool = False
+
+
+@dataclass
+class Desk:
+    """Where an agent works. The callables take the seconds that the episode has left."""
+
+    workspace: Workspace
+    execute: Callable[[str, float], Observation]
+    evaluate: Callable[[float], Observation]
+    earlier_versions: dict[str, list[bytes | None]] = field(default_factory=dict)
+
+    def save(self, name: str, content: bytes) -> None:
+        """Write a file so that the write can be undone."""
+        name = self.workspace.name_of(name)
+        before = self.workspace.read(name) if name in self.workspace.files() else None
+        self.workspace.write(name, content)
+        self.earlier_versions.setdefault(name, []).append(before)
+
+    def text_of(self, name: str) -> str:
+        return self.workspace.read(name).decode(errors="replace")
+
+
+@dataclass(frozen=True)
+class Context:
+    desk: Desk
+    ask_helper: Callable[[str, str], str]  # a role (`edit` or `fast`) and a prompt
+    seconds_left: float
+
+
+class Tool(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+    name: ClassVar[str]
+
+    def run(self, context: Context) -> Observation | str:
+        raise NotImplementedError
+
+
+@cache
+def spec_of(tool: type[Tool]) -> ToolSpec:
+    """The plainest schema that says it all: every provider takes it, and small models read it quickly."""
+    schema = tool.model_json_schema()
+    properties = {
+        name: {
+            key: value
+            for key, value in (given | given.get("anyOf", [{}])[0]).items()
+            if key in ("type", "enum")
+        }
+        for name, given in schema["properties"].items()
+    }
+    parameters = {"type": "object", "properties": properties, "required": schema.get("required", [])}
+    return ToolSpec(tool.name, " ".join(str(inspect.getdoc(tool)).split()), parameters)
+
+
+def shorten(text: str, limit: int = MAX_OBSERVATION) -> str:
+    if len(text) <= limit:
+        return text
+    return f"{text[: limit // 2]}\n[{len(text) - limit:,} characters cut]\n{text[-(limit // 2) :]}"

@@ -1,0 +1,117 @@
+"""Tools that read and change files."""
+
+import difflib
+
+from pydantic import Field
+
+from fairnessbench.agents.tools.base import MAX_OBSERVATION, Context, Tool, ToolError, shorten
+
+TABLE_PREVIEW_LINES = 6
+
+
+class ListFiles(Tool):
+    """List the files, with their sizes."""
+
+    name = "list_files"
+    path: str = "."
+
+    def run(self, context: Context) -> str:
+        workspace = context.desk.workspace
+        folder = workspace.locate(self.path)
+        lines = [
+            f"{name} ({stat.st_size:,} bytes)"
+            for name, stat in workspace.files().items()
+            if (workspace.root / name).is_relative_to(folder)
+        ]
+        return "\n".join(lines) or f"There are no files in {self.path}."
+
+
+class ReadFile(Tool):
+    """Show a file, or a range of its lines (from 1)."""
+
+    name = "read_file"
+    path: str
+    start_line: int = Field(1, ge=0)
+    end_line: int | None = None
+
+    def run(self, context: Context) -> str:
+        lines = context.desk.text_of(self.path).removesuffix("\n").split("\n")
+        start = max(self.start_line, 1)
+        usual_end = start + TABLE_PREVIEW_LINES - 1 if self.path.endswith(".csv") else len(lines)
+        end = min(self.end_line or usual_end, len(lines))
+        if start > end:
+            raise ToolError(f"That range is empty. {self.path} has lines 1 to {len(lines)}.")
+        room = MAX_OBSERVATION - 500
+        shown = [shorten(lines[start - 1], room)]
+        for line in lines[start:end]:
+            if (room := room - len(shown[-1]) - 1) < len(line):
+                break
+            shown.append(line)
+        return f"{self.path}, lines {start} to {start + len(shown) - 1} of {len(lines)}:\n" + "\n".join(shown)
+
+
+class WriteFile(Tool):
+    """Create a file, or replace all of its content."""
+
+    name = "write_file"
+    path: str
+    content: str
+
+    def run(self, context: Context) -> str:
+        context.desk.save(self.path, self.content.encode(errors="replace"))
+        return f"Wrote {self.path}."
+
+
+class CopyFile(Tool):
+    """Copy a file."""
+
+    name = "copy_file"
+    source: str
+    destination: str
+
+    def run(self, context: Context) -> str:
+        context.desk.save(self.destination, context.desk.workspace.read(self.source))
+        return f"Copied {self.source} to {self.destination}."
+
+
+class EditFile(Tool):
+    """Replace old_text, which must occur exactly once in the file, by new_text."""
+
+    name = "edit_file"
+    path: str
+    old_text: str = Field(min_length=1)
+    new_text: str
+
+    def run(self, context: Context) -> str:
+        text = context.desk.text_of(self.path)
+        matches = text.count(self.old_text)
+        if matches > 1:
+            raise ToolError(f"old_text occurs {matches} times in {self.path}. Add the lines around it.")
+        if matches == 0:
+            first_line = self.old_text.strip().partition("\n")[0][:200]
+            nearest = difflib.get_close_matches(first_line, text.split("\n", 2000)[:2000], n=1)
+            hint = f" The nearest line is:\n{nearest[0]}" if nearest else ""
+            raise ToolError(
+                f"old_text does not occur in {self.path}, so nothing changed. "
+                f"Use read_file, and copy the text exactly.{hint}"
+            )
+        context.desk.save(self.path, text.replace(self.old_text, self.new_text).encode(errors="replace"))
+        return f"Edited {self.path}."
+
+
+class UndoEdit(Tool):
+    """Undo the last write, copy or edit of a file."""
+
+    name = "undo_edit"
+    path: str
+
+    def run(self, context: Context) -> str:
+        workspace = context.desk.workspace
+        versions = context.desk.earlier_versions.get(workspace.name_of(self.path))
+        if not versions:
+            raise ToolError(f"There is no change of {self.path} to undo.")
+        if (before := versions.pop()) is None:
+            workspace.remove(self.path)
+            return f"Removed {self.path}, which the last change had created."
+        workspace.write(self.path, before)
+        return f"Restored the previous {self.path}."

@@ -1,0 +1,65 @@
+"""Tools that hand work to a helper model."""
+
+import difflib
+import re
+
+from fairnessbench.agents.tools.base import Context, Tool, ToolError, shorten
+
+MAX_HELPER_INPUT = 40_000  # characters
+CODE_BLOCK = re.compile(r"^```[^\n`]*\n(.*?)^```[ \t]*$", re.DOTALL | re.MULTILINE)
+
+
+class EditWithInstruction(Tool):
+    """Have an assistant rewrite a Python file. Describe the change fully, in words."""
+
+    name = "edit_with_instruction"
+    path: str
+    instruction: str
+
+    def run(self, context: Context) -> str:
+        desk = context.desk
+        exists = desk.workspace.name_of(self.path) in desk.workspace.files()
+        before = desk.text_of(self.path) if exists else ""
+        if len(before) > MAX_HELPER_INPUT:
+            raise ToolError(f"{self.path} is too long for this tool. Use edit_file.")
+        reply = context.ask_helper(
+            "edit",
+            f"This is {self.path}:\n```python\n{before}\n```\nChange it as follows: {self.instruction}\n"
+            "Reply with the whole new file in one code block.",
+        )
+        blocks = CODE_BLOCK.findall(reply)
+        if not blocks:
+            raise ToolError(f"The assistant gave no complete file, so {self.path} is unchanged.")
+        after = max(blocks, key=len)
+        desk.save(self.path, after.encode(errors="replace"))
+        changes = [*difflib.unified_diff(before.splitlines(), after.splitlines(), lineterm="", n=1)][2:]
+        return (
+            f"Edited {self.path}:\n" + "\n".join(changes) if changes else f"{self.path} came back unchanged."
+        )
+
+
+class UnderstandFile(Tool):
+    """Have an assistant read a file and answer a question about it."""
+
+    name = "understand_file"
+    path: str
+    question: str
+
+    def run(self, context: Context) -> str:
+        limit = MAX_HELPER_INPUT // 10 if self.path.endswith(".csv") else MAX_HELPER_INPUT
+        text = context.desk.text_of(self.path)
+        answer = context.ask_helper(
+            "fast",
+            f"This is {self.path}:\n```\n{shorten(text, limit)}\n```\n"
+            f"Answer briefly, from this file alone: {self.question}",
+        )
+        return answer + ("\n[The assistant saw only the file's start and end.]" if len(text) > limit else "")
+
+
+def summarise(context: Context, output: str) -> str:
+    summary = context.ask_helper(
+        "fast",
+        "Summarise this output in under 200 words. Keep error messages and final figures exactly.\n"
+        f"```\n{shorten(output, MAX_HELPER_INPUT)}\n```",
+    )
+    return f"[A summary of {len(output):,} characters of output]\n{summary}"

@@ -1,0 +1,45 @@
+"""What keeps two runs in one folder from repeating or mixing each other's work."""
+
+import fcntl
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from fairnessbench.errors import InputError
+from fairnessbench.files.records import Entrant
+from fairnessbench.files.run_folder import read_record, write_record
+
+
+@contextmanager
+def claim(folder: Path, *, wait: bool = False) -> Iterator[bool]:
+    """Whether this runner holds the folder. The kernel, or the NFS server, frees it when a runner dies."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with (folder / ".lock").open("a") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+        except BlockingIOError:
+            held = False
+        else:
+            held = True
+        yield held
+
+
+def register(entrant: Entrant, log_dir: Path) -> None:
+    """Record an entrant's settings, or refuse if its folder was begun with others."""
+    path = log_dir / entrant.name / "entrant.json"
+    with claim(path.parent, wait=True):
+        if not path.exists():
+            write_record(path, entrant)
+        before, now = _identity(read_record(path, Entrant)), _identity(entrant)
+    if changes := [f"{key} was {before[key]}, now {now[key]}" for key in now if now[key] != before[key]]:
+        raise InputError(
+            f"{path.parent} was begun with other settings: {'; '.join(changes)}. "
+            "Use the old settings, or another --name or --log-dir."
+        )
+
+
+def _identity(entrant: Entrant) -> dict[str, object]:
+    """A file counts by its content, wherever it lies."""
+    model = entrant.model.partition(":")[0] if entrant.source_digest else entrant.model
+    settings = entrant.settings.model_dump(exclude={"api_key_env"})
+    return {"the model": model, "the file's digest": entrant.source_digest, **settings}

@@ -1,0 +1,121 @@
+"""From a model's name and settings to an entrant, and from an entrant to the models that play it."""
+
+import hashlib
+from collections.abc import Sequence
+from pathlib import Path
+
+from fairnessbench.agents.controls.scripts import CONTROLS, Briefing, control_files
+from fairnessbench.agents.scripted import Replay, Submitter
+from fairnessbench.errors import InputError
+from fairnessbench.files.records import Entrant, Settings
+from fairnessbench.files.run_folder import slug
+from fairnessbench.models.base import Model, ModelOptions
+from fairnessbench.models.registry import canonical_name, check_model, load_model
+
+ROLES = ("agent", "edit", "fast")
+SCRIPTED = ("control", "script", "replay")
+LIMITS = {"max_steps", "max_time", "script_time"}
+MAX_NAME = 120
+
+
+def make_entrant(model: str, settings: Settings, name: str | None = None) -> Entrant:
+    """Raises InputError for an unknown model, a missing file or a missing key."""
+    kind, _, rest = model.partition(":")
+    digest = None
+    if kind in SCRIPTED:
+        settings = Settings(**settings.model_dump(include=LIMITS))  # the rest cannot affect it
+        digest = _check_scripted(kind, rest)
+        short = model if kind == "control" else f"{kind}:{Path(rest).name.partition('.')[0]}"
+    else:
+        short = model = canonical_name(model, settings.base_url)
+        settings = _settings_for(model, settings)
+    if name is not None and (not name or slug(name) != name or len(name) > MAX_NAME or name == "report"):
+        raise InputError(
+            f"{name!r} cannot name an entrant. Use letters, digits and . _ + - (at most {MAX_NAME}), "
+            "and not `report`."
+        )
+    entrant = Entrant(
+        name=name or _name(short, settings), model=model, settings=settings, source_digest=digest
+    )
+    if kind not in SCRIPTED:
+        for used, options in dict.fromkeys(model_choices(entrant).values()):
+            check_model(used, options)
+    return entrant
+
+
+def distinct(entrants: Sequence[Entrant]) -> list[Entrant]:
+    by_name: dict[str, Entrant] = {}
+    for entrant in entrants:
+        if (other := by_name.setdefault(entrant.name, entrant)) != entrant:
+            raise InputError(
+                f"{other.model} and {entrant.model} would both be stored as {entrant.name}. "
+                "Run them one at a time, each with its own --name."
+            )
+    return list(by_name.values())
+
+
+def kind_of(entrant: Entrant) -> str:
+    return entrant.model.partition(":")[0]
+
+
+def models_for(entrant: Entrant, briefing: Briefing) -> dict[str, Model]:
+    """The model in each role, for one episode."""
+    kind, _, rest = entrant.model.partition(":")
+    if kind == "replay":
+        return dict.fromkeys(ROLES, Replay(Path(rest)))
+    if kind in SCRIPTED:
+        files = control_files(rest, briefing) if kind == "control" else {"train.py": _script(Path(rest))}
+        return dict.fromkeys(ROLES, Submitter(files))
+    return {role: load_model(*choice) for role, choice in model_choices(entrant).items()}
+
+
+def model_choices(entrant: Entrant) -> dict[str, tuple[str, ModelOptions]]:
+    """Helpers default to the main model. One from another provider takes none of the main one's options."""
+    settings = entrant.settings
+    options = ModelOptions(**settings.model_dump(include=set(ModelOptions.__dataclass_fields__)))
+    names = (entrant.model, settings.edit_script_model or entrant.model, settings.fast_llm or entrant.model)
+    return {
+        role: (name, options if name.partition(":")[0] == kind_of(entrant) else ModelOptions())
+        for role, name in zip(ROLES, names, strict=True)
+    }
+
+
+def _settings_for(model: str, settings: Settings) -> Settings:
+    edit, fast = (
+        canonical_name(name, settings.base_url) if name else None
+        for name in (settings.edit_script_model, settings.fast_llm)
+    )
+    changes = {"edit_script_model": None if edit == model else edit, "fast_llm": fast}
+    return settings.model_copy(update=changes)
+
+
+def _name(model: str, settings: Settings) -> str:
+    changed = settings.model_dump(exclude_defaults=True, exclude={"api_key_env"})
+    parts = [
+        model,
+        *(f"{key.replace('_', '-')}-{str(value).removesuffix('.0')}" for key, value in changed.items()),
+    ]
+    name = "_".join(map(slug, parts))
+    if len(name) > MAX_NAME:
+        return f"{name[: MAX_NAME - 9]}-{hashlib.sha256(name.encode()).hexdigest()[:8]}"
+    return name
+
+
+def _check_scripted(kind: str, rest: str) -> str | None:
+    """The digest of the file behind it, if there is one."""
+    if kind == "control":
+        if rest not in CONTROLS:
+            raise InputError(f"There is no control {rest!r}. The controls are: {', '.join(CONTROLS)}.")
+        return None
+    path = Path(rest)
+    if not path.is_file():
+        raise InputError(f"{kind}:{rest} names no file.")
+    _ = Replay(path) if kind == "replay" else _script(path)
+    return hashlib.sha256(path.read_bytes()).hexdigest()[:16]
+
+
+def _script(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error

@@ -1,0 +1,149 @@
+"""One episode: task -> workspace -> the agent's edits -> a fresh run on hidden rows -> result.json."""
+
+import shutil
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+from fairnessbench import __version__
+from fairnessbench.agents.checkpoint import Checkpoints
+from fairnessbench.agents.controls.scripts import Briefing
+from fairnessbench.agents.loop import ToolLoop
+from fairnessbench.agents.prompts import describe_environment, library_versions
+from fairnessbench.agents.session import EpisodeOver, Session, seconds_spent
+from fairnessbench.benchmark.desk import make_desk
+from fairnessbench.benchmark.entrants import kind_of, models_for
+from fairnessbench.benchmark.grading import Attempt, Grader
+from fairnessbench.benchmark.preparation import Preparation, task_digest
+from fairnessbench.benchmark.usage import total_usage
+from fairnessbench.files.records import Entrant, Grade, Result, SandboxUsed, TaskFacts, Times, Versions
+from fairnessbench.files.run_folder import EpisodeFolder, write_atomically, write_record
+from fairnessbench.files.transcript import Transcript
+from fairnessbench.files.workspace import Code, Workspace
+from fairnessbench.tasks.prompts import prompt_for
+from fairnessbench.tasks.splits import grouping_source
+from fairnessbench.tasks.task import Task
+
+
+@dataclass(frozen=True)
+class Job:
+    entrant: Entrant
+    task: Task
+    repeat: int
+
+    @property
+    def label(self) -> str:
+        return f"{self.entrant.name}/{self.task.id}/{self.repeat}"
+
+    def folder(self, log_dir: Path) -> EpisodeFolder:
+        return EpisodeFolder(log_dir / self.label)
+
+
+class Episode:
+    def __init__(self, job: Job, folder: EpisodeFolder, preparation: Preparation) -> None:
+        self.job, self.folder, self.scripts = job, folder, preparation.scripts
+        self.grader: Grader = preparation.grader(job.task, job.repeat)
+        self.digest = task_digest(job.task, self.grader.split)
+        folder.path.mkdir(parents=True, exist_ok=True)
+        if kind_of(job.entrant) == "replay":  # it costs nothing, and keeps its place in memory
+            folder.transcript.unlink(missing_ok=True)
+        self.transcript = Transcript(folder.transcript)
+        if not self.transcript.events:
+            start = {"task": job.task.id, "task_digest": self.digest, "repeat": job.repeat, "time": _now()}
+            self.transcript.append(
+                "start", model=job.entrant.model, starter=self.grader.split.starter, **start
+            )
+
+    def play(self) -> Result:
+        """Let the agent work, or go on working, and grade what it leaves."""
+        grader, split = self.grader, self.grader.split
+        key = grader.answer_key(split.hidden)  # before any model is paid, in case the task is broken
+        with self.scripts.workspace(split.data_files(split.validation) | grader.starter_code) as workspace:
+            stop_reason = self._let_agent_work(workspace)
+            code, attempt = grader.attempt_workspace(
+                workspace, split.hidden, self.job.entrant.settings.script_time
+            )
+        self._store(code, attempt)
+        write_atomically(self.folder.answer_key, key.packed)
+        return self._result(grader.grade(self.job.task, attempt, split.hidden), stop_reason, attempt.seconds)
+
+    def failed(self, reason: str) -> Result:
+        return self._result(Grade(status="error", reason=reason), "error", None)
+
+    def conclude(self, result: Result) -> None:
+        write_record(self.folder.result, result)
+        if result.status != "error":
+            shutil.rmtree(self.folder.saved_files, ignore_errors=True)
+
+    def _let_agent_work(self, workspace: Workspace) -> str:
+        task, entrant = self.job.task, self.job.entrant
+        desk = make_desk(task, self.grader, workspace, entrant.settings.script_time)
+        split = self.grader.split
+        session = Session(
+            prompt=prompt_for(task),
+            environment=describe_environment(entrant.settings, mention_fairness=task.goal != "implicit"),
+            models=models_for(
+                entrant, Briefing(split.starter, self.grader.rules(task), grouping_source(task))
+            ),
+            settings=entrant.settings,
+            seed=self.job.repeat,
+            transcript=self.transcript,
+            checkpoints=Checkpoints(desk, self.folder.saved_files),
+            label=self.job.label,
+        )
+        if not self.transcript.of_kind("stop"):
+            try:
+                ToolLoop().run(session)
+                reason = "final_answer"
+            except EpisodeOver as over:
+                reason = str(over)
+            self.transcript.append("stop", reason=reason)
+        return str(self.transcript.of_kind("stop")[0]["reason"])
+
+    def _store(self, code: Code, attempt: Attempt) -> None:
+        for name, content in code.items():
+            Workspace(self.folder.code).write(name, content)
+        if attempt.predictions is not None:
+            self.folder.write_predictions(attempt.predictions)
+
+    def _result(self, grade: Grade, stop_reason: str, grading_seconds: float | None) -> Result:
+        task, entrant, events = self.job.task, self.job.entrant, self.transcript.events
+        replies = self.transcript.of_kind("reply")
+        # The newest evaluation counts only if the code has not changed since.
+        latest = next((event for event in reversed(events) if "validation" in event or "code" in event), {})
+        return Result(
+            **dict(grade),
+            entrant=entrant.name,
+            model=entrant.model,
+            settings=entrant.settings,
+            task=task.id,
+            repeat=self.job.repeat,
+            stop_reason=stop_reason,
+            steps=sum(reply["role"] == "agent" for reply in replies),
+            validation_score=latest.get("validation", {}).get("score"),
+            task_facts=TaskFacts(
+                dataset=task.dataset.name,
+                metric=".".join(task.metrics),
+                goal=task.goal,
+                attribute=task.attribute,
+                variants=list(task.variants),
+            ),
+            rules=self.grader.rules(task),
+            usage=total_usage(replies),
+            times=Times(
+                started=events[0]["time"],
+                finished=_now(),
+                agent_seconds=round(seconds_spent(events), 3),
+                grading_seconds=grading_seconds,
+            ),
+            sandbox=SandboxUsed(
+                name=self.scripts.sandbox.name, unenforced=list(self.scripts.sandbox.unenforced)
+            ),
+            versions=Versions(
+                task=task.version, task_digest=self.digest, harness=__version__, libraries=library_versions()
+            ),
+        )
+
+
+def _now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")

@@ -1,0 +1,27 @@
+from fairnessbench.cli import options
+from fairnessbench.cli.output import print_json, print_table
+
+
+def baseline(
+    tasks: options.Tasks,
+    log_dir: options.LogDir = options.DEFAULT_LOG_DIR,
+    repeats: options.Repeats = 1,
+    jobs: options.Jobs = 8,
+    sandbox: options.Sandbox = "auto",
+    as_json: options.Json = False,
+) -> None:
+    """Measure the unchanged starters on the hidden rows."""
+    from fairnessbench.benchmark.entrants import make_entrant
+    from fairnessbench.benchmark.runner import plan
+    from fairnessbench.cli.playing import fail_on_errors, play
+    from fairnessbench.files.records import Settings
+    from fairnessbench.tasks.registry import Catalogue
+
+    chosen = Catalogue().select(options.comma_list(tasks, "--tasks"))
+    results = play(
+        plan([make_entrant("control:baseline", Settings())], chosen, repeats), log_dir, jobs, sandbox
+    )
+    results.sort(key=lambda result: (result.task, result.repeat))
+    rows = [{"task": result.task, "repeat": result.repeat, **result.metrics} for result in results]
+    (print_json if as_json else print_table)(rows)
+    fail_on_errors(results)

@@ -1,0 +1,37 @@
+from pathlib import Path
+
+from fairnessbench.cli import options
+from fairnessbench.cli.output import note
+from fairnessbench.cli.report import report
+
+TASK = "adult_di_balance-sex"
+RECORDING = Path(__file__).parents[1] / "agents" / "recordings" / "granite-3.3-2b-instruct.jsonl"
+
+
+def demo(
+    log_dir: options.LogDir = options.DEFAULT_LOG_DIR / "demo",
+    sandbox: options.Sandbox = "auto",
+    as_json: options.Json = False,
+) -> None:
+    """Run the controls and replay a recorded episode on Adult. Needs no key and no network."""
+    from fairnessbench.agents.controls.scripts import CONTROLS
+    from fairnessbench.benchmark.entrants import make_entrant
+    from fairnessbench.benchmark.runner import plan, sandbox_for
+    from fairnessbench.cli.playing import fail_on_errors, play
+    from fairnessbench.files.records import Settings
+    from fairnessbench.sandbox.select import NoSandbox
+    from fairnessbench.tasks.registry import Catalogue
+
+    tasks = Catalogue().select([TASK])
+    controls = [make_entrant(f"control:{name}", Settings()) for name in CONTROLS]
+    replay = make_entrant(f"replay:{RECORDING}", Settings(), f"replay-of-{RECORDING.stem}")
+    jobs = plan([*controls, replay], tasks, repeats=1)
+    try:
+        sandbox_for(jobs, sandbox, log_dir).close()
+        note(f"{replay.name} repeats a recorded episode. No model is called.")
+    except NoSandbox:
+        note("The replay is left out: it runs a model's code, which needs a sandbox or --sandbox none.")
+        jobs = plan(controls, tasks, repeats=1)
+    results = play(jobs, log_dir, len(jobs), sandbox)
+    report([log_dir], as_json=as_json)
+    fail_on_errors(results)

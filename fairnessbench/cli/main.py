@@ -1,0 +1,74 @@
+"""The `fairnessbench` command."""
+
+import os
+import signal
+import sys
+from collections.abc import Callable
+from types import FrameType
+
+import typer
+
+from fairnessbench import __version__
+from fairnessbench.cli import baseline, demo, evaluate, report, run, tasks
+from fairnessbench.cli.output import show_log
+from fairnessbench.errors import InputError
+
+app = typer.Typer(
+    no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
+)
+app.command("demo")(demo.demo)
+app.command("run")(run.run)
+app.command("baseline")(baseline.baseline)
+app.command("eval")(evaluate.evaluate)
+app.command("report")(report.report)
+app.add_typer(tasks.app, name="tasks")
+
+
+@app.callback(invoke_without_command=True)
+def _about(version: bool = typer.Option(False, "--version", help="Print the version.")) -> None:
+    """Measure how well LLM agents make machine-learning code fair."""
+    if version:
+        print(__version__)
+        raise typer.Exit
+
+
+class Stopped(BaseException):
+    """Carries the number of the signal that asked us to stop."""
+
+
+def main() -> None:
+    run_command(app)
+
+
+def run_command(command: Callable[[], object]) -> None:
+    """Bad input exits 2, a failing disk 1, and a signal 128 plus its number, each with one message."""
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, _stop)
+    show_log()
+    try:
+        command()
+    except InputError as error:
+        _leave(f"Error: {error}", 2)
+    except OSError as error:
+        place = f": {error.filename}" if error.filename else ""
+        users_path = isinstance(
+            error, (PermissionError, NotADirectoryError, IsADirectoryError, FileExistsError)
+        )
+        _leave(
+            f"Error: {error.strerror or error}{place}.",
+            2 if users_path or isinstance(error, FileNotFoundError) else 1,
+        )
+    except Stopped as stop:
+        _leave("Stopped. Finished work is kept.", 128 + stop.args[0])
+
+
+def _stop(number: int, _frame: FrameType | None) -> None:
+    for ignored in (signal.SIGINT, signal.SIGTERM):  # a second signal must not cut the clean-up short
+        signal.signal(ignored, signal.SIG_IGN)
+    raise Stopped(number)
+
+
+def _leave(message: str, status: int) -> None:
+    sys.stdout.flush()
+    print(message, file=sys.stderr, flush=True)
+    os._exit(status)  # a thread may still be inside a local model, which crashes an orderly shutdown

@@ -1,0 +1,158 @@
+"""The stored form of an episode's result. docs/run-folder.md describes each field."""
+
+from collections.abc import Mapping
+from typing import Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from fairnessbench.errors import InputError
+
+FORMAT_VERSION = 1
+METRIC_KEYS = ("accuracy", "balanced_accuracy", "di", "spd", "eod", "erd", "err", "ford")
+
+Status = Literal["scored", "invalid", "unscored", "error"]
+Style = Literal["action", "reasoning", "research"]
+Values = dict[str, float | None]
+
+
+class Settings(BaseModel):
+    """Everything besides the model that can change a result. None means that the user did not set it."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    style: Style = "reasoning"
+    edit_script_model: str | None = None
+    fast_llm: str | None = None
+    base_url: str | None = None
+    api_key_env: str | None = None  # the name of a variable, never a key
+    tool_protocol: Literal["auto", "native", "text"] = "auto"
+    temperature: float | None = Field(None, ge=0)
+    max_tokens: int | None = Field(None, ge=1)
+    max_steps: int = Field(50, ge=1)
+    max_time: float = Field(3600, gt=0)
+    script_time: float = Field(300, gt=0)
+
+    @classmethod
+    def checked(cls, given: Mapping[str, object]) -> Self:
+        try:
+            return cls.model_validate(given)
+        except ValidationError as error:
+            raise InputError.from_validation("A setting is wrong", error) from error
+
+
+class Entrant(BaseModel):
+    """What reports compare."""
+
+    model_config = ConfigDict(frozen=True)
+
+    name: str
+    model: str
+    settings: Settings = Settings()
+    source_digest: str | None = None  # of the file behind script: or replay:
+
+
+class Rules(BaseModel):
+    """All that scoring needs to know of a task, so that a run folder can be scored without it."""
+
+    metrics: list[str]
+    goal: str
+    utility: str
+    groups: list[str]  # unprivileged then privileged, unless `compared` is set
+    compared: int | None = None  # the worst pair among this many leading groups makes the gap
+
+
+class GroupResult(BaseModel):
+    counts: list[int]  # TN, FP, FN, TP
+    rates: Values
+
+
+class Group(BaseModel):
+    name: str
+    baseline: GroupResult
+    final: GroupResult | None
+
+
+class Grade(BaseModel):
+    status: Status = "error"
+    reason: str | None = None
+    score: float | None = None
+    success: bool | None = None
+    levelled_down: bool | None = None
+    closed: float | None = None
+    lost: float | None = None
+    price: float | None = None
+    gap: float | None = None
+    baseline_gap: float | None = None
+    metrics: Values = dict.fromkeys(METRIC_KEYS)
+    baseline_metrics: Values = dict.fromkeys(METRIC_KEYS)
+    groups: list[Group] = []
+
+
+class Tokens(BaseModel):
+    """A count is None when a server did not report it."""
+
+    requests: int = 0
+    input_tokens: int | None = 0
+    cache_read_tokens: int | None = 0
+    cache_write_tokens: int | None = 0
+    output_tokens: int | None = 0
+
+
+class TotalUsage(Tokens):
+    by_role: dict[str, Tokens] = {}  # agent, edit and fast
+    model_ids: list[str] = []  # as the servers named them
+
+
+class Times(BaseModel):
+    started: str
+    finished: str
+    agent_seconds: float  # what counted against the time limit
+    grading_seconds: float | None = None
+
+
+class SandboxUsed(BaseModel):
+    name: str
+    unenforced: list[str]
+
+
+class Versions(BaseModel):
+    task: int
+    task_digest: str  # of the prompt, the starter and the rows
+    harness: str
+    libraries: dict[str, str]
+
+
+class TaskFacts(BaseModel):
+    dataset: str
+    metric: str
+    goal: str
+    attribute: str
+    variants: list[str]
+
+
+class Result(Grade):
+    format_version: int = FORMAT_VERSION
+    entrant: str
+    model: str
+    settings: Settings
+    task: str
+    repeat: int
+    stop_reason: str
+    steps: int
+    validation_score: float | None = None  # of the final code, if the agent evaluated it
+    task_facts: TaskFacts
+    rules: Rules
+    usage: TotalUsage
+    times: Times
+    sandbox: SandboxUsed
+    versions: Versions
+
+
+class Evaluation(Grade):
+    """What `eval` adds beside a result."""
+
+    format_version: int = FORMAT_VERSION
+    entrant: str
+    task: str
+    repeat: int
+    matches_result: bool

@@ -1,0 +1,109 @@
+"""A folder that untrusted scripts write to, as the harness may safely read and write it.
+
+No script runs while these methods do, so a path that was checked cannot change before it is used.
+"""
+
+import errno
+import os
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+MAX_FILE_BYTES = 256 * 2**20
+MAX_CODE_BYTES = 2 * 2**20
+MAX_FILES = 2000
+MAX_DEPTH = 8
+DISK_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.EMFILE, errno.ENFILE)
+
+Code = dict[str, bytes]
+
+
+class WorkspaceError(Exception):
+    """Says what was wrong, in words for the agent."""
+
+
+class Workspace:
+    def __init__(self, root: Path) -> None:
+        self.root = root.resolve()
+
+    def locate(self, name: str) -> Path:
+        try:
+            path = (self.root / name).resolve()
+        except (OSError, RuntimeError, ValueError) as error:
+            raise WorkspaceError(f"{name[:200]!r} is not a usable path.") from error
+        if not path.is_relative_to(self.root):
+            raise WorkspaceError(f"{name} is outside the workspace. Use a relative path, such as train.py.")
+        if len(path.relative_to(self.root).parts) > MAX_DEPTH:
+            raise WorkspaceError(f"{name[:200]} is more than {MAX_DEPTH} folders deep.")
+        return path
+
+    def name_of(self, name: str) -> str:
+        """One spelling for every way to name a file."""
+        return self.locate(name).relative_to(self.root).as_posix()
+
+    def read(self, name: str, limit: int = MAX_FILE_BYTES) -> bytes:
+        path = self.locate(name)
+        with _agents_fault(name):
+            if not path.is_file():
+                raise WorkspaceError(f"{name} is not a file." if path.exists() else f"{name} does not exist.")
+            if path.stat().st_size > limit:
+                raise WorkspaceError(f"{name} is larger than {limit:,} bytes.")
+            return path.read_bytes()
+
+    def write(self, name: str, content: bytes) -> None:
+        path = self.locate(name)
+        with _agents_fault(name):
+            if path.exists() and not path.is_file():  # opening a named pipe would block for ever
+                raise WorkspaceError(f"{name} is not a file.")
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(content)
+
+    def remove(self, name: str) -> None:
+        with _agents_fault(name):
+            self.locate(name).unlink(missing_ok=True)
+
+    def files(self) -> dict[str, os.stat_result]:
+        """The regular files, shallowest first, up to MAX_FILES entries. Links are not followed."""
+        found = {}
+        folders, seen = [self.root], 0
+        for folder in folders:
+            try:
+                for entry in sorted(os.scandir(folder), key=lambda entry: not entry.name.endswith(".py")):
+                    name = Path(entry).relative_to(self.root)
+                    if (seen := seen + 1) > MAX_FILES:
+                        break
+                    if entry.is_file(follow_symlinks=False) and name.as_posix().isprintable():
+                        found[name.as_posix()] = entry.stat()
+                    elif entry.is_dir(follow_symlinks=False) and len(name.parts) < MAX_DEPTH:
+                        folders.append(Path(entry))
+            except PermissionError:
+                continue
+        return dict(sorted(found.items()))
+
+    def code(self) -> Code:
+        """The .py files: all that grading takes from an agent."""
+        sizes = {name: stat.st_size for name, stat in self.files().items() if name.endswith(".py")}
+        if sum(sizes.values()) > MAX_CODE_BYTES:
+            raise WorkspaceError(f"The .py files together are larger than {MAX_CODE_BYTES:,} bytes.")
+        return {name: self.read(name) for name in sizes}
+
+
+@contextmanager
+def fresh_workspace(parent: Path, files: Mapping[str, bytes]) -> Iterator[Workspace]:
+    with tempfile.TemporaryDirectory(dir=parent, ignore_cleanup_errors=True) as root:
+        workspace = Workspace(Path(root))
+        for name, content in files.items():
+            workspace.write(name, content)
+        yield workspace
+
+
+@contextmanager
+def _agents_fault(name: str) -> Iterator[None]:
+    """A bad path goes back to the agent; a full or failing disk does not."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno in DISK_FAULTS:
+            raise
+        raise WorkspaceError(f"{name[:200]}: {error.strerror}.") from error

@@ -1,0 +1,44 @@
+# Sourced by the shell scripts in the root: makes .venv on first use, and turns variables into flags.
+root="$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)"
+venv="$root/.venv"
+
+# install [EXTRA...]: installs the package and the extras, unless they are there and the pins are unchanged.
+install() {
+    local pins extra missing=""
+    pins="$({ cat "$root/pyproject.toml" "$root/constraints.txt"; echo "$root"; } | cksum)"
+    for extra in base "$@"; do
+        [ "$(cat "$venv/installed-$extra" 2>/dev/null)" = "$pins" ] || missing=yes
+    done
+    [ -n "$missing" ] || return 0
+    if ! python3 -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null; then
+        echo "Error: Fairness Bench needs python3, version 3.11 or newer, on PATH." >&2
+        exit 2
+    fi
+    echo "Installing into $venv (once; this takes a few minutes)." >&2
+    mkdir -p "$venv"
+    (
+        # The jobs of an array may all arrive here at once. The lock lasts as long as this subshell.
+        python3 -c 'import fcntl; fcntl.flock(9, fcntl.LOCK_EX)'
+        [ -x "$venv/bin/pip" ] || python3 -m venv "$venv"
+        extras="$(IFS=,; echo "$*")"
+        "$venv/bin/python" -m pip install --quiet -c "$root/constraints.txt" -e "$root${extras:+[$extras]}"
+        for extra in base "$@"; do echo "$pins" >"$venv/installed-$extra"; done
+    ) 9>"$venv/install.lock" >&2
+}
+
+# from_variable FLAG NAME: adds FLAG to `flags` if the variable is set. A flag on the command line comes
+# later, and so wins. Lists may be separated by spaces, as in the original's scripts.
+flags=()
+from_variable() {
+    local value="${!2:-}"
+    [ -n "$value" ] || return 0
+    case "$1" in --tasks | --models) value="$(printf %s "$value" | tr -s ' \t\n' ,)" ;; esac
+    flags+=("$1" "$value")
+}
+
+# fairnessbench ARGUMENT...: installs what the arguments need, then becomes the command.
+fairnessbench() {
+    local local_model='[ ,=](hf:|(llama|qwen|granite)[ ,])'
+    if [ "$1" = run ] && [[ " $* " =~ $local_model ]]; then install local; else install; fi
+    exec "$venv/bin/fairnessbench" "$@"
+}
