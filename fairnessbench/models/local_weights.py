@@ -1,6 +1,7 @@
 """A transformers model in memory: tokens in, tokens out, with the key-value cache kept between steps."""
 
 import logging
+import os
 from dataclasses import dataclass
 from importlib.util import find_spec
 from os.path import commonprefix
@@ -12,6 +13,7 @@ from transformers import AutoModelForCausalLM, BitsAndBytesConfig, DynamicCache,
 _CACHE_BYTES = 4 * 2**30
 _ALWAYS_KEPT = 2  # an episode's conversation and its helper's, however long they are
 _MOST_KEPT = 64
+_log = logging.getLogger("fairnessbench")
 
 
 @dataclass
@@ -29,13 +31,13 @@ class Weights:
     """Not safe for two threads at once."""
 
     def __init__(self, name: str, end_token: int | None) -> None:
-        self._model: Any = AutoModelForCausalLM.from_pretrained(name, trust_remote_code=False, **_placement())
+        self._model = _on_gpu(name) if torch.cuda.is_available() else _on_cpu(name)
         config = self._model.config.get_text_config()
         self.context: int | None = getattr(config, "max_position_embeddings", None)
         ends = self._model.generation_config.eos_token_id
-        self.end_tokens: list[int] = sorted(
-            {end_token, *(ends if isinstance(ends, list) else [ends])} - {None}
-        )  # type: ignore[arg-type, type-var]
+        self.end_tokens = [
+            t for t in [end_token, *(ends if isinstance(ends, list) else [ends])] if t is not None
+        ]
         self._recent: list[_Conversation] = []  # newest first
 
     def generate(
@@ -48,7 +50,7 @@ class Weights:
         output = self._model.generate(
             tokens,
             attention_mask=torch.ones_like(tokens),
-            past_key_values=cache,
+            cache=cache,
             max_new_tokens=limit,
             eos_token_id=self.end_tokens,
             pad_token_id=self.end_tokens[0],
@@ -61,7 +63,7 @@ class Weights:
             ),
         )
         sequence: list[int] = output.sequences[0].tolist()
-        self._remember(sequence, len(prompt), output.past_key_values)
+        self._remember(sequence, len(prompt), output.cache)
         return sequence[len(prompt) :], reused
 
     def forget(self) -> None:
@@ -91,16 +93,23 @@ class Weights:
             self._recent.pop()
 
 
-def _placement() -> dict[str, Any]:
-    if not torch.cuda.is_available():
-        return {"dtype": torch.bfloat16}
+def _on_cpu(name: str) -> Any:
+    """Without instructions for it, bfloat16 reads a prompt four times slower than float32 (docs/models.md)."""
+    model: Any = AutoModelForCausalLM.from_pretrained(name, dtype=torch.bfloat16, trust_remote_code=False)
+    native = any(has for feature, has in torch.cpu.get_capabilities().items() if feature.endswith("bf16"))
+    memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    if not native and 4 * model.num_parameters() <= memory / 2:
+        model = model.float()
+    _log.info("%s runs on the CPU in %s.", name, model.dtype)
+    return model
+
+
+def _on_gpu(name: str) -> Any:
     dtype = torch.bfloat16 if torch.cuda.is_bf16_supported() else torch.float16
-    placement: dict[str, Any] = {"dtype": dtype, "device_map": "auto"}
+    settings: dict[str, Any] = {"dtype": dtype, "device_map": "auto", "trust_remote_code": False}
     if find_spec("bitsandbytes"):
-        logging.getLogger("fairnessbench").warning(
-            "bitsandbytes is installed, so the weights load in 4 bits."
-        )
-        placement["quantization_config"] = BitsAndBytesConfig(
+        _log.warning("bitsandbytes is installed, so %s loads in 4 bits.", name)
+        settings["quantization_config"] = BitsAndBytesConfig(
             load_in_4bit=True, bnb_4bit_quant_type="nf4", bnb_4bit_compute_dtype=dtype
         )
-    return placement
+    return AutoModelForCausalLM.from_pretrained(name, **settings)

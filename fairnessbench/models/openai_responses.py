@@ -1,0 +1,92 @@
+"""OpenAI's Responses API."""
+
+import json
+from collections.abc import Sequence
+from typing import Literal
+
+import openai
+
+from fairnessbench.models.base import Message, Reply, ToolCall, ToolSpec, Usage
+from fairnessbench.models.calls import EMPTY_REPLY, give_ids, hold_back, make_call
+from fairnessbench.models.faults import Transient
+from fairnessbench.models.openai_chat import client
+from fairnessbench.models.remote import Json, RemoteModel, native_form
+
+
+class ResponsesModel(RemoteModel):
+    sdk = openai
+
+    def request(self, messages: Sequence[Message], tools: Sequence[ToolSpec]) -> Json:
+        return {
+            "model": self.name,
+            "input": [item for message in messages for item in _items(message)],
+            # Strict schemas cannot have optional arguments.
+            "tools": [{"type": "function", **vars(tool), "strict": False} for tool in tools] or None,
+            "temperature": self.options.temperature,
+            "max_output_tokens": self.options.max_tokens,
+            "store": False,
+        }
+
+    def send(self, request: Json) -> str:
+        return client(self.url, self.key).responses.with_raw_response.create(**request).http_response.text
+
+    def read(self, body: Json, messages: Sequence[Message]) -> Reply:
+        if body.get("status") not in (None, "completed", "incomplete"):
+            raise Transient("the server did not finish its reply")
+        items = [
+            {field: value for field, value in item.items() if value is not None} for item in body["output"]
+        ]
+        while items and items[-1]["type"] == "reasoning":  # refused later without the item that it led to
+            items.pop()
+        parts = [part for item in items if item["type"] == "message" for part in item["content"]]
+        written = [item for item in items if item["type"] == "function_call"]
+        calls = [make_call(item.get("name"), item.get("arguments"), item.get("call_id")) for item in written]
+        stop = _stop(body, parts)
+        give_ids(calls, messages)
+        hold_back(calls, stop)
+        for item, call in zip(written, calls, strict=True):
+            item.update(_call(call) if call.problem else {"call_id": call.id})
+        text = "".join(part.get("text") or part.get("refusal") or "" for part in parts)
+        return Reply(
+            message=Message(role="assistant", text=text, calls=calls, native={"responses": items}),
+            usage=_usage(body.get("usage") or {}),
+            model_id=body.get("model") or "",
+            stop=stop,
+        )
+
+
+def _items(message: Message) -> list[Json]:
+    if message.role == "tool":
+        return [{"type": "function_call_output", "call_id": message.call_id, "output": message.text}]
+    if native := native_form(message, "responses"):
+        return list(native)
+    said = [{"role": message.role, "content": message.text or EMPTY_REPLY}]
+    return (said if message.text or not message.calls else []) + list(map(_call, message.calls))
+
+
+def _call(call: ToolCall) -> Json:
+    return {
+        "type": "function_call",
+        "call_id": call.id,
+        "name": call.name,
+        "arguments": json.dumps(call.arguments),
+    }
+
+
+def _stop(body: Json, parts: list[Json]) -> Literal["done", "length", "refusal"]:
+    reason = (body.get("incomplete_details") or {}).get("reason")
+    if reason == "content_filter" or any(part.get("type") == "refusal" for part in parts):
+        return "refusal"
+    return "length" if reason or body.get("status") == "incomplete" else "done"
+
+
+def _usage(usage: Json) -> Usage | None:
+    if not usage.get("input_tokens"):
+        return None
+    details = usage.get("input_tokens_details") or {}
+    return Usage(
+        input_tokens=usage["input_tokens"],
+        cache_read_tokens=details.get("cached_tokens") or 0,
+        cache_write_tokens=details.get("cache_write_tokens") or 0,
+        output_tokens=usage.get("output_tokens") or 0,
+    )

@@ -1,0 +1,95 @@
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from fairnessbench.models.base import ContextOverflow, Message, ModelOptions, ModelUnavailable, ToolCall
+from fairnessbench.models.local_template import ChatTemplate
+from fairnessbench.models.registry import load_model
+from tests.models.samples import START, TOOLS, continued
+
+STORY = [Message(role="user", text="Tell me a long story.")]
+
+
+@pytest.fixture
+def load(small_model):
+    return lambda **options: load_model(f"hf:{small_model}", ModelOptions(**{"max_tokens": 6} | options))
+
+
+@pytest.fixture(scope="module")
+def tokenizer(small_model):
+    from transformers import AutoTokenizer
+
+    return AutoTokenizer.from_pretrained(small_model)
+
+
+def test_the_cache_outlives_other_conversations_and_changes_nothing(load, small_model, tokenizer):
+    import torch
+    from transformers import AutoModelForCausalLM
+
+    first = load().reply(START, [])
+    load().reply(STORY, [])
+    history = continued(START, first)
+    second = load().reply(history, [])
+    assert first.usage.input_tokens <= second.usage.cache_read_tokens < second.usage.input_tokens
+
+    turns = [{"role": message.role, "content": message.text} for message in history]
+    prompt = tokenizer.apply_chat_template(turns, add_generation_prompt=True, return_tensors="pt")
+    plain = AutoModelForCausalLM.from_pretrained(small_model, dtype=torch.float32)
+    tokens = plain.generate(**prompt, max_new_tokens=6, do_sample=False)[0, second.usage.input_tokens :]
+    assert second.message.text == tokenizer.decode(tokens, skip_special_tokens=True)
+
+
+def test_sampling_follows_the_seed_even_from_many_threads(load):
+    with ThreadPoolExecutor() as pool:
+        replies = list(pool.map(lambda seed: load(temperature=1.5).reply(STORY, [], seed=seed), [1, 2, 1]))
+    assert replies[0].message.text == replies[2].message.text != replies[1].message.text
+    assert max(reply.waited for reply in replies) > 0.01
+    greedy = [load().reply(STORY, [], seed=seed) for seed in (1, 2)]
+    assert greedy[0].message.text == greedy[1].message.text
+    assert (greedy[0].stop, greedy[0].usage.output_tokens) == ("length", 6)
+
+
+def test_a_template_without_tools_gets_the_text_protocol(load):
+    assert "text_protocol" in load(max_tokens=1).reply(START, TOOLS).message.native
+    with pytest.raises(ModelUnavailable, match="--tool-protocol text"):
+        load(tool_protocol="native").reply(START, TOOLS)
+
+
+def test_overflow(load):
+    with pytest.raises(ContextOverflow, match="8192"):
+        load().reply([Message(role="user", text="word " * 9000)], [])
+
+
+def test_a_folder_without_weights_is_unavailable(small_model, tmp_path):
+    for path in Path(small_model).glob("*.json"):
+        shutil.copy(path, tmp_path)
+    with pytest.raises(ModelUnavailable, match="Cannot load"):
+        load_model(f"hf:{tmp_path}", ModelOptions()).reply(START, [])
+
+
+def test_calls_and_results_are_shown_by_a_template_that_ignores_tool_calls(tokenizer):
+    tokenizer = type(tokenizer).from_pretrained(tokenizer.name_or_path)
+    tokenizer.chat_template = (
+        "{# <|tool_call|> #}{{ strftime_now('%Y-%m-%d') }} {{ tools | tojson }}"
+        "{% for m in messages %}\n{{ m.role }}: {{ m.content }}{% endfor %}"
+    )
+    template = ChatTemplate(tokenizer)
+    call = ToolCall(id="a", name="read", arguments={"path": "a"})
+    own = Message(role="assistant", calls=[call], native={"local": "<|tool_call|>[ as written ]"})
+    result = Message(role="tool", text="x = 1", call_id="a")
+    prompt = template.render([*START, own, result, Message(role="assistant", calls=[call]), result], TOOLS)
+    assert template.takes_tools
+    assert prompt.startswith("2025-01-01")
+    assert "write <|tool_call|> and then" in prompt
+    assert "assistant: <|tool_call|>[ as written ]tool: x = 1" in prompt
+    assert 'assistant: <|tool_call|>[{"name": "read", "arguments": {"path": "a"}}]' in prompt
+
+
+def test_a_template_that_refuses_a_system_prompt_gets_it_in_the_first_turn(tokenizer):
+    tokenizer = type(tokenizer).from_pretrained(tokenizer.name_or_path)
+    tokenizer.chat_template = (
+        "{% for m in messages %}{{ raise_exception('no') if m.role == 'system' else m.content }}{% endfor %}"
+    )
+    assert ChatTemplate(tokenizer).render(START, []) == "Be fair.\n\nImprove train.py."

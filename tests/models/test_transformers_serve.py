@@ -1,0 +1,60 @@
+"""Both OpenAI APIs against a server that somebody else wrote."""
+
+import os
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+from fairnessbench.models.base import ContextOverflow, Message, ModelOptions, ToolCall
+from fairnessbench.models.registry import load_model
+from tests.models.samples import START, TOOLS, continued
+
+
+@pytest.fixture(scope="module")
+def url(small_model, tmp_path_factory):
+    for package in ("fastapi", "uvicorn"):
+        pytest.importorskip(package, reason="needs transformers[serving]")
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        port = free.getsockname()[1]
+    log = tmp_path_factory.mktemp("serve") / "log"
+    command = [Path(sys.executable).with_name("transformers"), "serve", small_model, "--dtype", "float32"]
+    with log.open("w") as output:
+        server = subprocess.Popen(
+            [*command, "--host", "127.0.0.1", "--port", str(port)],
+            stdout=output,
+            stderr=output,
+            env=os.environ | {"HF_HUB_OFFLINE": "1", "OMP_NUM_THREADS": "1"},
+        )
+    try:
+        deadline = time.monotonic() + 180
+        while "Uvicorn running" not in log.read_text():
+            assert server.poll() is None and time.monotonic() < deadline, log.read_text()
+            time.sleep(0.2)
+        yield f"http://127.0.0.1:{port}/v1"
+    finally:
+        server.terminate()
+        server.wait()
+
+
+@pytest.mark.parametrize("api", ["responses", "chat"])
+def test_a_conversation(monkeypatch, url, small_model, api):
+    monkeypatch.setenv("OPENAI_BASE_URL", url)
+    monkeypatch.setenv("OPENAI_API_KEY", "unused")
+    model = load_model(
+        f"openai:{small_model}", ModelOptions(base_url=url if api == "chat" else None, max_tokens=4)
+    )
+    turn = Message(role="assistant", calls=[ToolCall(id="a", name="read", arguments={"path": "train.py"})])
+    history = [*START, turn, Message(role="tool", text="x = 1", call_id="a")]
+    first = model.reply(history, TOOLS)
+    second = model.reply(continued(history, first), TOOLS)
+    assert api in first.message.native
+    assert first.message.text
+    assert (first.stop, first.usage.output_tokens) == ("length", 4)
+    assert second.usage.input_tokens > first.usage.input_tokens
+    with pytest.raises(ContextOverflow):
+        model.reply([Message(role="user", text="word " * 9000)], [])

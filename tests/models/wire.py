@@ -1,0 +1,213 @@
+"""The three APIs as the test server speaks them. Each `read` asserts what the real service demands."""
+
+import json
+
+from fairnessbench.models.base import Message, ToolCall
+
+SIGNATURE = "c2lnbmVk"  # stands for reasoning, which must come back with the calls that it led to
+
+
+def read(api, body):
+    assert set(body) <= api.fields | {"model", "tools", "temperature"}, f"unknown fields in {set(body)}"
+    assert body["model"] and body.get("tools") != [] and None not in body.values()
+    messages, tools = api.read(body)
+    unanswered = []
+    for message in messages:
+        if message.role == "tool":
+            assert message.call_id == unanswered.pop(0), "results must follow their calls, in order"
+        else:
+            assert not unanswered, f"no result for {unanswered}"
+            unanswered = [call.id for call in message.calls]
+    ids = [call.id for message in messages for call in message.calls]
+    assert not unanswered and all(ids) and len(set(ids)) == len(ids)
+    return messages, tools
+
+
+def _numbered(say, step):
+    return [(f"srv_{step}_{n}", name, arguments) for n, (name, arguments) in enumerate(say.calls)]
+
+
+def _as_json(arguments):
+    return arguments if isinstance(arguments, str) else json.dumps(arguments)
+
+
+def _call(call_id, name, arguments, signature):
+    assert signature == SIGNATURE or not call_id.startswith("srv_"), "the reasoning did not come back"
+    return ToolCall(id=call_id, name=name, arguments=arguments)
+
+
+class Chat:
+    name = "chat"
+    fields = frozenset({"messages", "max_completion_tokens"})
+
+    def read(self, body):
+        messages = []
+        for turn in body["messages"]:
+            assert turn["content"] or turn.get("tool_calls") or turn["role"] == "tool"
+            assert turn.get("tool_calls") != []
+            calls = [
+                _call(
+                    call["id"],
+                    call["function"]["name"],
+                    json.loads(call["function"]["arguments"]),
+                    call.get("extra_content", {}).get("google", {}).get("thought_signature"),
+                )
+                for call in turn.get("tool_calls", [])
+            ]
+            messages.append(
+                Message(
+                    role=turn["role"], text=turn["content"], calls=calls, call_id=turn.get("tool_call_id")
+                )
+            )
+        tools = body.get("tools", [])
+        assert all(tool["type"] == "function" and "parameters" in tool["function"] for tool in tools)
+        return messages, [tool["function"]["name"] for tool in tools]
+
+    def write(self, say, model, step):
+        calls = [
+            {
+                "id": call_id,
+                "type": "function",
+                "function": {"name": name, "arguments": _as_json(arguments)},
+                "extra_content": {"google": {"thought_signature": SIGNATURE}},
+            }
+            for call_id, name, arguments in _numbered(say, step)
+        ]
+        finish = {"done": "tool_calls" if calls else "stop", "refusal": "content_filter"}.get(
+            say.stop, say.stop
+        )
+        message = {"role": "assistant", "content": say.text or None, "tool_calls": calls, "refusal": None}
+        usage = {
+            "prompt_tokens": 100,
+            "completion_tokens": 10,
+            "prompt_tokens_details": {"cached_tokens": 40},
+        }
+        return {
+            "model": f"{model}-served",
+            "choices": [{"index": 0, "message": message, "finish_reason": finish}],
+            "usage": usage if say.usage else None,
+        }
+
+
+class Responses:
+    name = "responses"
+    fields = frozenset({"input", "max_output_tokens", "store"})
+
+    def read(self, body):
+        assert body["store"] is False
+        messages, signature = [], None
+        for item, following in zip(body["input"], [*body["input"][1:], {}], strict=True):
+            kind = item.get("type", "message")
+            if kind == "reasoning":
+                assert following.get("type") in ("message", "function_call"), "reasoning without its item"
+                signature = item["encrypted_content"]
+            elif kind == "function_call":
+                if messages[-1].role != "assistant":
+                    messages.append(Message(role="assistant"))
+                messages[-1].calls.append(
+                    _call(item["call_id"], item["name"], json.loads(item["arguments"]), signature)
+                )
+            elif kind == "function_call_output":
+                messages.append(Message(role="tool", text=item["output"], call_id=item["call_id"]))
+                signature = None
+            else:
+                content = item["content"]
+                text = content if isinstance(content, str) else "".join(part["text"] for part in content)
+                messages.append(Message(role=item["role"], text=text))
+        tools = body.get("tools", [])
+        assert all(tool["type"] == "function" and "parameters" in tool for tool in tools)
+        return messages, [tool["name"] for tool in tools]
+
+    def write(self, say, model, step):
+        output = [{"type": "reasoning", "id": f"rs_{step}", "summary": [], "encrypted_content": SIGNATURE}]
+        if say.text:
+            content = [{"type": "output_text", "text": say.text, "annotations": []}]
+            output.append({"type": "message", "id": f"msg_{step}", "role": "assistant", "content": content})
+        for call_id, name, arguments in _numbered(say, step):
+            output.append(
+                {"type": "function_call", "call_id": call_id, "name": name, "arguments": _as_json(arguments)}
+            )
+        reason = {"length": "max_output_tokens", "refusal": "content_filter"}.get(say.stop)
+        usage = {"input_tokens": 100, "output_tokens": 10, "input_tokens_details": {"cached_tokens": 40}}
+        return {
+            "model": f"{model}-served",
+            "status": "incomplete" if reason else "completed",
+            "incomplete_details": reason and {"reason": reason},
+            "error": None,
+            "output": output,
+            "usage": usage if say.usage else None,
+        }
+
+
+class Anthropic:
+    name = "anthropic"
+    fields = frozenset({"system", "messages", "max_tokens", "cache_control", "stream"})
+
+    def read(self, body):
+        assert body["max_tokens"] > 0 and body["cache_control"] == {"type": "ephemeral"}
+        messages = [Message(role="system", text=body["system"])] if "system" in body else []
+        for number, turn in enumerate(body["messages"]):
+            blocks = turn["content"]
+            assert turn["role"] == ("user", "assistant")[number % 2] and blocks[-1]["type"] != "thinking"
+            texts = [block for block in blocks if block["type"] == "text"]
+            assert all(
+                block["text"].strip() and set(block) <= {"type", "text", "citations"} for block in texts
+            )
+            messages += [
+                Message(role="tool", text=block["content"], call_id=block["tool_use_id"])
+                for block in blocks
+                if block["type"] == "tool_result"
+            ]
+            calls = [
+                _call(block["id"], block["name"], block["input"], blocks[0].get("signature"))
+                for block in blocks
+                if block["type"] == "tool_use"
+            ]
+            if texts or calls:
+                messages.append(
+                    Message(role=turn["role"], text="".join(b["text"] for b in texts), calls=calls)
+                )
+        tools = body.get("tools", [])
+        assert all(set(tool) == {"name", "description", "input_schema"} for tool in tools)
+        return messages, [tool["name"] for tool in tools]
+
+    def write(self, say, model, step):
+        content = [
+            {"type": "thinking", "thinking": "Hmm.", "signature": SIGNATURE},
+            {"type": "text", "text": say.text},
+        ]
+        content += [{"type": "tool_use", "id": i, "name": n, "input": a} for i, n, a in _numbered(say, step)]
+        stop = {"done": "tool_use" if say.calls else "end_turn", "length": "max_tokens"}.get(
+            say.stop, say.stop
+        )
+        usage = {"input_tokens": 60, "cache_read_input_tokens": 40, "output_tokens": 10}
+        return {
+            "type": "message",
+            "role": "assistant",
+            "model": f"{model}-served",
+            "content": content,
+            "stop_reason": stop,
+            "usage": usage if say.usage else None,
+        }
+
+
+def as_events(message):
+    """An Anthropic reply as a stream."""
+    events = [{"type": "message_start", "message": message | {"content": [], "stop_reason": None}}]
+    for index, block in enumerate(message["content"]):
+        calling = block["type"] == "tool_use"
+        start = block | {"input": {}} if calling else block
+        events.append({"type": "content_block_start", "index": index, "content_block": start})
+        if calling:
+            delta = {"type": "input_json_delta", "partial_json": _as_json(block["input"])}
+            events.append({"type": "content_block_delta", "index": index, "delta": delta})
+        events.append({"type": "content_block_stop", "index": index})
+    delta = {"stop_reason": message["stop_reason"]}
+    events += [
+        {"type": "message_delta", "delta": delta, "usage": {"output_tokens": 10}},
+        {"type": "message_stop"},
+    ]
+    return "".join(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in events).encode()
+
+
+APIS = {"completions": Chat(), "responses": Responses(), "messages": Anthropic()}
