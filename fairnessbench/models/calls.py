@@ -60,7 +60,7 @@ def split_thinking(text: str) -> tuple[str, str]:
 
 
 def find_json_calls(text: str, tools: Sequence[ToolSpec]) -> tuple[str, list[ToolCall]]:
-    """The prose before the first call, and the calls: Granite's, Hermes's and Llama's forms, fenced or not."""
+    """The prose before the first call, and the calls, in Granite's, Hermes's or Llama's form."""
     thought, text = split_thinking(text)
     names = {tool.name for tool in tools}
     marker = _MARKER.search(text)

@@ -1,6 +1,7 @@
 """A conversation as a local model reads it, through its chat template."""
 
 import json
+import re
 from collections.abc import Sequence
 from datetime import date
 from typing import Any
@@ -10,6 +11,7 @@ from jinja2 import TemplateError
 from fairnessbench.models.base import Message, ModelUnavailable, ToolSpec
 
 _TODAY = date(2025, 1, 1)  # templates that print the date would make every day's run a different one
+_NOW = re.compile(r"""strftime_now\(\s*(["'])(.*?)\1\s*\)""")
 _GRANITE_MARKER = "<|tool_call|>"
 # Granite's template explains its form of call only in a default system prompt, which ours replaces.
 _GRANITE_HINT = (
@@ -40,7 +42,7 @@ class ChatTemplate:
             ) from error
 
     def _turn(self, message: Message) -> dict[str, str]:
-        """Calls go back as the text that the model wrote: some templates drop `tool_calls`, the rest reword it."""
+        """Calls go back as the model wrote them: some templates drop `tool_calls`, and others reword it."""
         if message.role == "tool":
             return {"role": "tool", "content": message.text, "tool_call_id": message.call_id or ""}
         if isinstance(message.native, dict) and "local" in message.native:
@@ -59,11 +61,13 @@ class ChatTemplate:
             return False
 
     def _apply(self, turns: list[dict[str, str]], tools: Sequence[ToolSpec]) -> str:
+        schemas = [{"type": "function", "function": vars(tool)} for tool in tools] or None
+        source = self._tokenizer.get_chat_template(tools=schemas)
         prompt: str = self._tokenizer.apply_chat_template(
             turns,
-            tools=[{"type": "function", "function": vars(tool)} for tool in tools] or None,
+            tools=schemas,
             add_generation_prompt=True,
             tokenize=False,
-            strftime_now=_TODAY.strftime,
+            chat_template=_NOW.sub(lambda call: json.dumps(_TODAY.strftime(call[2])), source),
         )
         return prompt

@@ -4,7 +4,6 @@ import logging
 import os
 from dataclasses import dataclass
 from importlib.util import find_spec
-from os.path import commonprefix
 from typing import Any
 
 import torch
@@ -21,6 +20,10 @@ class _Conversation:
     tokens: list[int]  # those that the cache holds
     prompt_length: int
     layers: list[tuple[torch.Tensor, torch.Tensor]]
+
+    def shared_with(self, tokens: list[int]) -> int:
+        same = [mine == theirs for mine, theirs in zip(self.tokens, tokens, strict=False)]
+        return [*same, False].index(False)
 
     @property
     def size(self) -> int:
@@ -71,7 +74,7 @@ class Weights:
 
     def _recall(self, prompt: list[int]) -> tuple[int, DynamicCache | None]:
         # The last token is always read afresh, since its logits start the reply.
-        shared = [len(commonprefix([old.tokens, prompt[:-1]])) for old in self._recent]  # type: ignore[list-item]
+        shared = [old.shared_with(prompt[:-1]) for old in self._recent]
         length = max(shared, default=0)
         if not length:
             return 0, None
@@ -94,7 +97,7 @@ class Weights:
 
 
 def _on_cpu(name: str) -> Any:
-    """Without instructions for it, bfloat16 reads a prompt four times slower than float32 (docs/models.md)."""
+    """On a CPU with no instructions for it, bfloat16 reads prompts far slower (see docs/models.md)."""
     model: Any = AutoModelForCausalLM.from_pretrained(name, dtype=torch.bfloat16, trust_remote_code=False)
     native = any(has for feature, has in torch.cpu.get_capabilities().items() if feature.endswith("bf16"))
     memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")

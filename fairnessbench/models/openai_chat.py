@@ -73,7 +73,7 @@ def _turn(message: Message) -> Any:
 
 
 def _call(call: ToolCall) -> Json:
-    """Always valid JSON, whatever the model wrote, since servers parse the history and refuse it otherwise."""
+    """Valid JSON whatever the model wrote, since servers parse the history and may refuse it."""
     function = {"name": call.name, "arguments": json.dumps(call.arguments, ensure_ascii=False)}
     return {"id": call.id, "type": "function", "function": function}
 

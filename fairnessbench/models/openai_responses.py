@@ -41,7 +41,9 @@ class ResponsesModel(RemoteModel):
         parts = [part for item in items if item["type"] == "message" for part in item["content"]]
         written = [item for item in items if item["type"] == "function_call"]
         calls = [make_call(item.get("name"), item.get("arguments"), item.get("call_id")) for item in written]
-        stop = _stop(body, parts)
+        usage = _usage(body.get("usage") or {})
+        cap = self.options.max_tokens
+        stop = _stop(body, parts, at_cap=bool(usage and cap and usage.output_tokens >= cap))
         give_ids(calls, messages)
         hold_back(calls, stop)
         for item, call in zip(written, calls, strict=True):
@@ -49,7 +51,7 @@ class ResponsesModel(RemoteModel):
         text = "".join(part.get("text") or part.get("refusal") or "" for part in parts)
         return Reply(
             message=Message(role="assistant", text=text, calls=calls, native={"responses": items}),
-            usage=_usage(body.get("usage") or {}),
+            usage=usage,
             model_id=body.get("model") or "",
             stop=stop,
         )
@@ -73,11 +75,12 @@ def _call(call: ToolCall) -> Json:
     }
 
 
-def _stop(body: Json, parts: list[Json]) -> Literal["done", "length", "refusal"]:
+def _stop(body: Json, parts: list[Json], *, at_cap: bool) -> Literal["done", "length", "refusal"]:
+    """Some servers call a reply complete although the cap ended it."""
     reason = (body.get("incomplete_details") or {}).get("reason")
     if reason == "content_filter" or any(part.get("type") == "refusal" for part in parts):
         return "refusal"
-    return "length" if reason or body.get("status") == "incomplete" else "done"
+    return "length" if at_cap or reason or body.get("status") == "incomplete" else "done"
 
 
 def _usage(usage: Json) -> Usage | None:

@@ -46,7 +46,7 @@ class RemoteModel(ABC):
 
     @abstractmethod
     def send(self, request: Json) -> str:
-        """The reply's body. The SDKs validate nothing, and plain JSON keeps the fields that they do not know."""
+        """The reply's body. The SDKs validate nothing, and plain JSON keeps fields that they do not know."""
 
     @abstractmethod
     def read(self, body: Json, messages: Sequence[Message]) -> Reply: ...

@@ -1,4 +1,4 @@
-"""Tool calls as tagged text, for models without their own. Values are written raw, so code needs no escapes."""
+"""Tool calls as tagged text, for models without their own. Values are raw, so code needs no escapes."""
 
 import json
 import re
@@ -66,11 +66,11 @@ def _as_text(messages: Sequence[Message], tools: Sequence[ToolSpec]) -> list[Mes
 def _as_written(message: Message) -> Message:
     if isinstance(message.native, dict) and "text_protocol" in message.native:
         return Message.model_validate(message.native["text_protocol"])
-    lines = [message.text]
+    lines = [message.text] if message.text else []
     for call in message.calls:
         values = {k: f"\n{v}\n" if isinstance(v, str) else json.dumps(v) for k, v in call.arguments.items()}
         lines += [f'<call name="{call.name}">', *(f"<{k}>{v}</{k}>" for k, v in values.items()), "</call>"]
-    return Message(role="assistant", text="\n".join(lines).strip())
+    return Message(role="assistant", text="\n".join(lines))
 
 
 def _describe(tool: ToolSpec) -> str:

@@ -54,7 +54,8 @@ def test_a_conversation(monkeypatch, url, small_model, api):
     second = model.reply(continued(history, first), TOOLS)
     assert api in first.message.native
     assert first.message.text
-    assert (first.stop, first.usage.output_tokens) == ("length", 4)
+    assert first.usage.output_tokens == 4
+    assert first.stop == "length"
     assert second.usage.input_tokens > first.usage.input_tokens
     with pytest.raises(ContextOverflow):
         model.reply([Message(role="user", text="word " * 9000)], [])
