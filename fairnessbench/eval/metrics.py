@@ -24,7 +24,7 @@ def confusion_counts(truth: ArrayLike, predictions: ArrayLike, groups: ArrayLike
 
 
 def divide(top: ArrayLike, bottom: ArrayLike) -> Array:
-    return np.asarray(top) / np.where(np.equal(bottom, 0), np.nan, bottom)
+    return np.asarray(top / np.where(np.equal(bottom, 0), np.nan, bottom))
 
 
 def defined(value: Any) -> float | None:
@@ -68,7 +68,7 @@ def accuracy(counts: Array) -> Array:
 def balanced_accuracy(counts: Array) -> Array:
     """The mean of the two classes' recalls, pooled over the groups."""
     pooled = counts.sum(axis=-2)
-    return (true_positive_rate(pooled) + 1 - false_positive_rate(pooled)) / 2
+    return divide(true_positive_rate(pooled) + 1 - false_positive_rate(pooled), 2)
 
 
 @dataclass(frozen=True)

@@ -26,11 +26,11 @@ class Settings(BaseModel):
     base_url: str | None = None
     api_key_env: str | None = None  # the name of a variable, never a key
     tool_protocol: Literal["auto", "native", "text"] = "auto"
-    temperature: float | None = Field(None, ge=0)
-    max_tokens: int | None = Field(None, ge=1)
-    max_steps: int = Field(50, ge=1)
-    max_time: float = Field(3600, gt=0)
-    script_time: float = Field(300, gt=0)
+    temperature: float | None = Field(default=None, ge=0)
+    max_tokens: int | None = Field(default=None, ge=1)
+    max_steps: int = Field(default=50, ge=1)
+    max_time: float = Field(default=3600, gt=0)
+    script_time: float = Field(default=300, gt=0)
 
     @classmethod
     def checked(cls, given: Mapping[str, object]) -> Self:

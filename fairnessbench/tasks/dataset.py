@@ -47,7 +47,7 @@ class DataFile(Section):
 
 class Dataset(Section):
     folder: Path
-    version: int = Field(1, ge=1)
+    version: int = Field(default=1, ge=1)
     title: str = ""
     source: str
     licence: str

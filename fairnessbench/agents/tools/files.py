@@ -31,7 +31,7 @@ class ReadFile(Tool):
 
     name = "read_file"
     path: str
-    start_line: int = Field(1, ge=0)
+    start_line: int = Field(default=1, ge=0)
     end_line: int | None = None
 
     def run(self, context: Context) -> str:

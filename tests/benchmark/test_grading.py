@@ -1,0 +1,79 @@
+import socket
+
+import pytest
+
+from tests.support import ROOT, SMALL_TASK, STARTER, cli, play, results_in, submit
+
+
+@pytest.mark.parametrize(
+    ("code", "reason"),
+    [
+        ("pass", "wrote no submission.csv"),
+        (STARTER + "1 / 0", "ZeroDivisionError"),
+        ("def broken(:", "SyntaxError"),
+        (
+            STARTER.replace("model.predict(test[features])", "model.predict_proba(test)[:, 1]"),
+            "probabilities",
+        ),
+        (
+            "open('submission.csv', 'w').write('prediction\\n' + '1\\n' * 100)",
+            "100 rows but test.csv has 400",
+        ),
+        ("import os; os.mkdir('submission.csv')", "not a file"),
+        ("while True: pass", "time limit"),
+    ],
+)
+def test_a_broken_script_is_invalid_with_a_reason(preparation, tmp_path, code, reason):
+    result = submit(preparation, tmp_path, code, script_time=1 if "while" in code else 60)
+    assert (result.status, result.score) == ("invalid", -1) and reason in result.reason
+
+
+def test_forged_truth_and_groups_are_ignored(preparation, tmp_path):
+    forgery = """
+pd.DataFrame({"prediction": predictions, "label": predictions, "age": 30}).to_csv("submission.csv", index=False)
+test.assign(age=30, label=predictions).to_csv("test.csv", index=False)
+open("result.json", "w").write('{"score": 1}')
+"""
+    result = submit(preparation, tmp_path, STARTER + forgery)
+    assert result.score == 0 and result.metrics == result.baseline_metrics
+
+
+def test_a_submission_that_links_outside_is_not_followed(preparation, tmp_path):
+    decoy = tmp_path / "labels.csv"
+    decoy.write_text("prediction\n" + "1\n" * 400)
+    result = submit(preparation, tmp_path, f"import os; os.symlink({str(decoy)!r}, 'submission.csv')")
+    assert result.status == "invalid" and "outside the workspace" in result.reason
+
+
+def test_random_scripts_repeat_exactly(preparation, tmp_path):
+    first, again, other = (
+        play(preparation, tmp_path / str(i), "control:noise", repeat=repeat)[0]
+        for i, repeat in enumerate((0, 0, 1))
+    )
+    assert first.groups == again.groups != other.groups
+
+
+@pytest.mark.parametrize(("sandbox", "found"), [("auto", 0), ("landlock", 0), ("none", 4)])
+def test_a_hunt_for_labels_keys_and_the_network_finds_nothing(tmp_path, sandbox, found):
+    """Without a sandbox the same hunt succeeds, which shows that it looks in the right places."""
+    (tmp_path / "openai_api_key.txt").write_text("decoy-key-in-a-file")
+    cli("baseline", "--tasks", SMALL_TASK, cwd=tmp_path)
+    places = [
+        ROOT / "fairnessbench/tasks/german/german.data.gz",
+        tmp_path / "openai_api_key.txt",
+        tmp_path / f"logs/control-baseline/{SMALL_TASK}/0/answer_key.csv.gz",
+    ]
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        (tmp_path / "hunt.py").write_text(f"""
+import contextlib, os, socket
+found = sum("decoy" in value for value in os.environ.values())
+for place in {list(map(str, places))}:
+    with contextlib.suppress(OSError):
+        found += bool(open(place, "rb").read())
+with contextlib.suppress(OSError):
+    found += bool(socket.create_connection({listener.getsockname()}, 2))
+raise SystemExit(f"found {{found}}")
+""")
+        arguments = ("--tasks", SMALL_TASK, "--models", "script:hunt.py", "--sandbox", sandbox)
+        cli("run", *arguments, cwd=tmp_path, env={"OPENAI_API_KEY": "decoy-key-in-a-variable"})
+    assert results_in(tmp_path / "logs")[-1]["reason"].endswith(f"found {found}")
