@@ -1,0 +1,25 @@
+"""The bubblewrap command that puts a server in namespaces of its own."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from fairnessbench.sandbox.view import View
+
+
+def command(program: str, view: View, writable: Sequence[Path]) -> list[str]:
+    mounts: list[tuple[Path, list[str]]] = [(Path("/proc"), ["--proc"]), (Path("/dev"), ["--dev"])]
+    mounts += [(root, ["--ro-bind", str(root)]) for root in view.roots]
+    mounts += [(link, ["--symlink", str(link.resolve())]) for link in view.links]
+    masked = [path for path in view.hidden if path.is_dir() and path not in writable]
+    mounts += [(path, ["--tmpfs"]) for path in masked]
+    mounts += [(path, ["--ro-bind", "/dev/null"]) for path in view.hidden if path.is_file()]
+    mounts += [(path, ["--bind", str(path)]) for path in writable]
+    # Not --die-with-parent, which fires when the thread that started it ends. The server exits when the
+    # harness's socket closes, and as process 1 it takes the whole namespace with it.
+    words = [program, "--unshare-all", "--as-pid-1", "--new-session", "--cap-drop", "ALL"]
+    for path, option in sorted(mounts):  # parents first
+        if option[0] != "--symlink" or not any(map(path.is_relative_to, writable)):
+            words += [*option, str(path)]
+    for path in [*masked, Path("/proc"), Path("/dev"), Path("/")]:
+        words += ["--remount-ro", str(path)]
+    return [*words, "--"]

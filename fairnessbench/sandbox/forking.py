@@ -1,0 +1,95 @@
+"""The sandbox behind every backend. They differ in the server's wrapper and in its children's policy."""
+
+import shutil
+import subprocess
+import tempfile
+import threading
+import weakref
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+from fairnessbench.sandbox import bubblewrap, runtime
+from fairnessbench.sandbox.base import Limits, Outcome, SandboxError
+from fairnessbench.sandbox.client import Client
+from fairnessbench.sandbox.inside.messages import Policy, Request
+from fairnessbench.sandbox.view import View
+
+
+class ForkingSandbox:
+    def __init__(
+        self,
+        name: str,
+        policy: Policy,
+        *,
+        hidden: Sequence[Path] = (),
+        bwrap: str | None = None,
+        unenforced: tuple[str, ...] = (),
+    ) -> None:
+        self.name, self.unenforced = name, unenforced
+        self._folder = Path(tempfile.mkdtemp()).resolve()
+        self._remove_folder = weakref.finalize(self, shutil.rmtree, self._folder, ignore_errors=True)
+        self._runtime = self._folder / "lib"
+        runtime.install(self._runtime)
+        self._view = View(self._runtime, hidden)
+        self._policy = policy._replace(
+            readable=tuple(map(str, self._view.readable())),
+            listable=tuple(str(root) for root in self._view.roots if root.is_dir()),
+        )
+        self._bwrap = bwrap
+        # Without Landlock, nothing would part two scripts in one bubblewrap, so each gets its own.
+        self._shares_server = bool(policy.landlock_abi or not bwrap)
+        self._clients: list[Client] = []
+        self._lock = threading.Lock()
+        self._closed = False
+
+    def run(self, workspace: Path, script: str, *, seed: int, limits: Limits) -> Outcome:
+        workspace = workspace.resolve()
+        if self._view.temp not in workspace.parents:
+            raise SandboxError(f"The workspace {workspace} is not inside {self._view.temp}.")
+        client = None
+        try:
+            with ExitStack() as stack:
+                home = Path(tempfile.mkdtemp(dir=self._folder))
+                stack.callback(_remove, home)
+                client = self._connect(workspace, home)
+                if not self._shares_server:
+                    stack.callback(client.close)
+                request = Request(
+                    str(workspace), script, str(home), seed, int(limits.memory_bytes), int(limits.file_bytes)
+                )
+                return client.run(request, limits)
+        except OSError as error:
+            if self._closed:
+                raise SandboxError("The sandbox is closed.") from None
+            last_words = client.close() if client and isinstance(error, ConnectionError) else ""
+            raise SandboxError(f"The sandbox failed: {last_words or error}") from error
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+        for client in self._clients:
+            client.close()
+        self._remove_folder()
+
+    def _connect(self, workspace: Path, home: Path) -> Client:
+        with self._lock:
+            if self._closed:
+                raise SandboxError("The sandbox is closed.")
+            self._clients = [client for client in self._clients if client.alive]
+            if not (self._shares_server and self._clients):
+                writable = [self._view.temp] if self._shares_server else [workspace, home]
+                wrapper = bubblewrap.command(self._bwrap, self._view, writable) if self._bwrap else []
+                environment = runtime.environment(
+                    self._runtime, self._folder if self._shares_server else home
+                )
+                self._clients.append(Client(wrapper, environment, self._policy))
+            return self._clients[-1]
+
+
+def _remove(home: Path) -> None:
+    try:
+        home.rmdir()
+    except OSError:
+        # Unlike shutil.rmtree, these cope with whatever depth and modes a script chose.
+        subprocess.run(["/bin/sh", "-c", 'chmod -R u+rwx "$0"; rm -rf "$0"', home], capture_output=True)

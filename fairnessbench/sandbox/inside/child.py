@@ -1,0 +1,82 @@
+"""A freshly forked process confines itself and becomes the script."""
+
+import json
+import os
+import resource
+import signal
+import socket
+import struct
+import sys
+import tempfile
+from typing import NoReturn
+
+from . import landlock, libc, script, seccomp, startup
+from .messages import Policy, Request
+
+
+def become_script(policy: Policy, setup: int, output: int, server: socket.socket) -> NoReturn:
+    """Read a request from `setup` and run it. Any failure before the script starts is written back there."""
+    try:
+        with open(setup, "rb", closefd=False) as stream:
+            request = Request(*json.load(stream))
+        _enter(request, output)
+        _confine(policy, request, server)
+        server.close()
+        os.closerange(3, setup)
+        os.closerange(setup + 1, resource.getrlimit(resource.RLIMIT_NOFILE)[0])
+        if not (policy.warm and _can_run_warm(request.script)):
+            environment = {**os.environ, startup.SEED_VARIABLE: str(request.seed)}
+            os.set_inheritable(setup, False)
+            os.execve(sys.executable, [sys.executable, "--", request.script], environment)
+        startup.seed(request.seed)
+        os.close(setup)
+    except BaseException as error:
+        os.write(setup, repr(error).encode())
+        os._exit(1)
+    script.run(request.script)
+
+
+def _enter(request: Request, output: int) -> None:
+    os.setpgid(0, 0)
+    signal.set_wakeup_fd(-1)
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(output, 1)
+    os.dup2(output, 2)
+    os.chdir(request.workspace)
+    os.environ.update(HOME=request.home, TMPDIR=request.home, JOBLIB_TEMP_FOLDER=request.home)
+    os.environ.pop("PWD", None)  # bubblewrap sets it
+    tempfile.tempdir = None
+
+
+def _cap(limit: int, value: int) -> None:
+    hard = resource.getrlimit(limit)[1]
+    value = value if hard == resource.RLIM_INFINITY else min(value, hard)
+    resource.setrlimit(limit, (value, value))
+
+
+def _confine(policy: Policy, request: Request, server: socket.socket) -> None:
+    _cap(resource.RLIMIT_CORE, 0)
+    _cap(resource.RLIMIT_FSIZE, request.file_bytes)
+    if sys.platform == "linux":
+        _cap(resource.RLIMIT_DATA, request.memory_bytes)
+        libc.prctl(libc.PR_SET_DUMPABLE, 1)
+        libc.prctl(libc.PR_SET_PDEATHSIG, signal.SIGKILL)  # safe, as the server has one thread
+    if not policy.seccomp:
+        return
+    libc.prctl(libc.PR_SET_NO_NEW_PRIVS, 1)
+    libc.call("capset", struct.pack("=Ii", 0x20080522, 0), bytes(24))  # root keeps no capability
+    if policy.landlock_abi:
+        landlock.restrict(policy, writable=[request.workspace, request.home])
+    listener = seccomp.install(policy)
+    if policy.supervised:
+        socket.send_fds(server, [b"."], [listener])
+
+
+def _can_run_warm(path: str) -> bool:
+    """Whether the script is a plain file, with no neighbour named like a module that is already loaded."""
+    if not (os.path.isfile(path) and os.access(path, os.R_OK)):
+        return False
+    return not any(
+        name.removesuffix(".py") in sys.modules for name in os.listdir(os.path.dirname(path) or ".")
+    )

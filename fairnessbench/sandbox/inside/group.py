@@ -1,0 +1,89 @@
+"""One script's process group, as the server watches it."""
+
+import fcntl
+import os
+import signal
+import struct
+import sys
+import time
+from contextlib import suppress
+from errno import EAGAIN, EPERM, ESRCH
+
+from .seccomp import SIGNALS
+from .syscalls import numbers
+
+_RECEIVE, _SEND, _CONTINUE = 0xC0502100, 0xC0182101, 1
+_QUESTION, _ANSWER = struct.Struct("=QIIiIQi44x"), struct.Struct("=QqiI")
+
+
+class Group:
+    def __init__(self, leader: int, seconds: float, memory_bytes: int, processes: int) -> None:
+        self.leader, self.memory_bytes, self.processes = leader, memory_bytes, processes
+        self.started = time.monotonic()
+        self.deadline = self.started + seconds
+        self.ended: float | None = None
+        self.exit_code: int | None = None
+        self.exceeded: str | None = None
+        self._tasks_at_most = 1
+
+    def kill(self, exceeded: str | None = None) -> None:
+        if self.ended is None:
+            self.ended, self.exceeded = time.monotonic(), exceeded
+            with suppress(ProcessLookupError, PermissionError):  # macOS refuses a group of zombies
+                os.killpg(self.leader, signal.SIGKILL)
+
+    def is_gone(self) -> bool:
+        try:
+            os.killpg(self.leader, 0)
+        except (ProcessLookupError, PermissionError):
+            return True
+        return False
+
+    def exceeds_memory(self) -> bool:
+        if sys.platform != "linux":
+            return False
+        resident = {pid: _field(pid, "status", b"VmRSS:") for pid in self._members()}
+        if sum(resident.values()) * 1024 <= self.memory_bytes:
+            return False
+        # Slower to read, but it counts once the pages that forked workers share.
+        shares = (_field(pid, "smaps_rollup", b"Pss:") or size for pid, size in resident.items())
+        return sum(shares) * 1024 > self.memory_bytes
+
+    def answer(self, listener: int) -> None:
+        """Allow or refuse the signal or the fork that the seccomp filter is holding."""
+        with suppress(FileNotFoundError, InterruptedError):  # the caller was killed or interrupted meanwhile
+            question = fcntl.ioctl(listener, _RECEIVE, bytes(_QUESTION.size))
+            key, _, _, number, _, _, target = _QUESTION.unpack(question)
+            is_signal = number in map(numbers().get, SIGNALS.split())
+            error = self._signal_error(target) if is_signal else self._fork_error()
+            fcntl.ioctl(listener, _SEND, _ANSWER.pack(key, 0, -error, 0 if error else _CONTINUE))
+
+    def _signal_error(self, target: int) -> int:
+        group = _group_of(target) if target > 0 else -target or self.leader
+        return 0 if group == self.leader else EPERM if group else ESRCH
+
+    def _fork_error(self) -> int:
+        if self._tasks_at_most >= self.processes:
+            self._tasks_at_most = sum(_field(pid, "status", b"Threads:") for pid in self._members())
+        if self._tasks_at_most >= self.processes:
+            return EAGAIN
+        self._tasks_at_most += 1
+        return 0
+
+    def _members(self) -> list[int]:
+        return [
+            pid for pid in map(int, filter(str.isdigit, os.listdir("/proc"))) if _group_of(pid) == self.leader
+        ]
+
+
+def _group_of(pid: int) -> int | None:
+    try:
+        return os.getpgid(pid)
+    except OSError:
+        return None
+
+
+def _field(pid: int, file: str, name: bytes) -> int:
+    with suppress(OSError), open(f"/proc/{pid}/{file}", "rb") as lines:
+        return next((int(line.split()[1]) for line in lines if line.startswith(name)), 0)
+    return 0

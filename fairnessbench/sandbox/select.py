@@ -1,0 +1,104 @@
+"""Choose a sandbox, by trying it."""
+
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Literal
+
+from fairnessbench.errors import InputError
+from fairnessbench.sandbox.base import Limits, Sandbox, SandboxError
+from fairnessbench.sandbox.forking import ForkingSandbox
+from fairnessbench.sandbox.inside import landlock
+from fairnessbench.sandbox.inside.messages import Policy
+from fairnessbench.sandbox.inside.syscalls import ARCHITECTURES
+
+_REMEDIES = {
+    "bubblewrap": "Install it (apt, dnf or conda-forge: bubblewrap) and allow unprivileged user namespaces.",
+    "landlock": "Use Linux 5.13 or newer, with `landlock` among the modules in /sys/kernel/security/lsm.",
+}
+# NumPy loads, and a signal gets past the filter.
+_PROBE = "import os, numpy; os.kill(os.getpid(), 0)"
+
+
+class NoSandbox(InputError):
+    """The chosen sandbox does not work on this machine."""
+
+
+def open_sandbox(
+    choice: Literal["auto", "bubblewrap", "landlock", "none"] = "auto",
+    *,
+    hidden: Sequence[Path] = (),
+    warm: bool = True,
+) -> Sandbox:
+    """Open a sandbox whose scripts cannot read `hidden`, even inside the Python installation."""
+    if choice == "none":
+        return _unconfined(warm)
+    if choice not in ("auto", *_REMEDIES):
+        raise NoSandbox(f"There is no sandbox {choice!r}. Choose auto, bubblewrap, landlock or none.")
+    failures = []
+    for name in _REMEDIES if choice == "auto" else [choice]:
+        try:
+            return _confined(name, hidden, warm)
+        except SandboxError as error:
+            failures.append(f"- {name}: {error}\n  {_REMEDIES[name]}")
+    last_resort = "To run code unconfined, with access to your files, keys and network, pass --sandbox none."
+    raise NoSandbox("\n".join(["No working sandbox.", *failures, last_resort]))
+
+
+def _unconfined(warm: bool) -> Sandbox:
+    linux = sys.platform == "linux"
+    unenforced = ("files", "network", "signals", "process count", "detached processes")
+    # macOS's system libraries are not safe to use after a fork.
+    policy = Policy(warm=warm and linux)
+    return ForkingSandbox("none", policy, unenforced=unenforced if linux else (*unenforced, "memory"))
+
+
+def _confined(name: str, hidden: Sequence[Path], warm: bool) -> Sandbox:
+    if sys.platform != "linux" or os.uname().machine not in ARCHITECTURES:
+        raise SandboxError("It needs Linux on x86_64 or aarch64.")
+    bwrap = shutil.which("bwrap") if name == "bubblewrap" else None
+    if name == "bubblewrap" and not bwrap:
+        raise SandboxError("`bwrap` is not on PATH.")
+    for policy in _policies(name, warm):
+        failure = _try(ForkingSandbox(name, policy._replace(warm=False), hidden=hidden, bwrap=bwrap))
+        if not failure:
+            return ForkingSandbox(name, policy, hidden=hidden, bwrap=bwrap, unenforced=_unenforced(policy))
+    raise SandboxError(failure)
+
+
+def _policies(name: str, warm: bool) -> list[Policy]:
+    """The best first. Supervision needs Linux 5.5, and no other supervisor above us, as some containers have."""
+    abi = landlock.abi()
+    with_landlock = Policy(warm=warm, landlock_abi=abi, seccomp=True, supervised=True)
+    if name == "landlock":
+        if not abi:
+            raise SandboxError("This kernel does not offer Landlock.")
+        return [with_landlock, with_landlock._replace(supervised=False)]
+    cold = [Policy(seccomp=True, supervised=True), Policy(seccomp=True)]
+    return [with_landlock, *cold] if warm and abi else cold
+
+
+def _unenforced(policy: Policy) -> tuple[str, ...]:
+    if policy.supervised:
+        return ()
+    open_signals = 0 < policy.landlock_abi < landlock.SIGNAL_SCOPE_ABI
+    return ("signals", "process count") if open_signals else ("process count",)
+
+
+def _try(sandbox: Sandbox) -> str:
+    """Why the sandbox cannot run a script, or nothing if it can."""
+    with closing(sandbox), tempfile.TemporaryDirectory() as workspace:
+        Path(workspace, "probe.py").write_text(_PROBE)
+        try:
+            outcome = sandbox.run(Path(workspace), "probe.py", seed=0, limits=Limits())
+        except SandboxError as error:
+            return str(error)
+    return (
+        f"A trial script exited with {outcome.exit_code}. {outcome.output.strip()}"
+        if outcome.exit_code
+        else ""
+    )
