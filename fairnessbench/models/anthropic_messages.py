@@ -2,11 +2,10 @@
 
 from collections.abc import Sequence
 from functools import cache
-from typing import Literal
 
 import anthropic
 
-from fairnessbench.models.base import ContextOverflow, Message, ModelError, Reply, ToolSpec, Usage
+from fairnessbench.models.base import ContextOverflow, Message, ModelError, Reply, Stop, ToolSpec, Usage
 from fairnessbench.models.calls import EMPTY_REPLY, give_ids, hold_back, make_call
 from fairnessbench.models.faults import Transient, excerpt
 from fairnessbench.models.remote import TIMEOUT, Json, RemoteModel, native_form
@@ -14,7 +13,7 @@ from fairnessbench.models.remote import TIMEOUT, Json, RemoteModel, native_form
 _DEFAULT_MAX_TOKENS = 16_000  # this API demands a cap
 _STREAM_ABOVE = 21_333  # a longer reply may outlast an idle connection
 _MOST_PAUSES = 8
-_STOPS: dict[str, Literal["length", "refusal"]] = {"max_tokens": "length", "refusal": "refusal"}
+_STOPS: dict[str, Stop] = {"max_tokens": "length", "refusal": "refusal"}
 
 
 @cache

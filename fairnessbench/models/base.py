@@ -6,6 +6,8 @@ from typing import Any, Literal, Protocol
 
 from pydantic import BaseModel
 
+Stop = Literal["done", "length", "refusal"]
+
 
 @dataclass(frozen=True)
 class ToolSpec:
@@ -42,7 +44,7 @@ class Reply(BaseModel):
     message: Message
     usage: Usage | None = Usage()  # None when the server did not say
     model_id: str = ""  # as the server named it
-    stop: Literal["done", "length", "refusal"] = "done"
+    stop: Stop = "done"
     waited: float = 0  # seconds lost to retries and queues, which are not the agent's
 
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from fairnessbench.models.base import Message, ToolCall, ToolSpec
+from fairnessbench.models.base import Message, Stop, ToolCall, ToolSpec
 
 CUT_SHORT = "The reply reached the output limit before this call was complete. Send a shorter call."
 EMPTY_REPLY = "(no reply)"  # stands in for an empty turn, which servers refuse to take back
@@ -42,7 +42,7 @@ def give_ids(calls: Sequence[ToolCall], history: Sequence[Message]) -> None:
         taken.add(call.id)
 
 
-def hold_back(calls: Sequence[ToolCall], stop: str) -> None:
+def hold_back(calls: Sequence[ToolCall], stop: Stop) -> None:
     """Servers mend a cut call until it looks whole, so the last one of an unfinished reply never runs."""
     if calls and stop == "length":
         calls[-1].problem = CUT_SHORT

@@ -112,7 +112,7 @@ def _on_gpu(name: str) -> Any:
     settings: dict[str, Any] = {"dtype": dtype, "device_map": "auto", "trust_remote_code": False}
     if find_spec("bitsandbytes"):
         _log.warning("bitsandbytes is installed, so %s loads in 4 bits.", name)
-        settings["quantization_config"] = BitsAndBytesConfig(
+        settings["quantization_config"] = BitsAndBytesConfig(  # type: ignore[no-untyped-call]
             load_in_4bit=True, bnb_4bit_quant_type="nf4", bnb_4bit_compute_dtype=dtype
         )
     return AutoModelForCausalLM.from_pretrained(name, **settings)

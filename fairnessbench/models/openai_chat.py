@@ -3,16 +3,16 @@
 import json
 from collections.abc import Sequence
 from functools import cache
-from typing import Any, Literal
+from typing import Any
 
 import openai
 
-from fairnessbench.models.base import Message, Reply, ToolCall, ToolSpec, Usage
+from fairnessbench.models.base import Message, Reply, Stop, ToolCall, ToolSpec, Usage
 from fairnessbench.models.calls import EMPTY_REPLY, give_ids, hold_back, make_call
 from fairnessbench.models.faults import classify
 from fairnessbench.models.remote import TIMEOUT, Json, RemoteModel, native_form
 
-_STOPS: dict[str, Literal["length", "refusal"]] = {"length": "length", "content_filter": "refusal"}
+_STOPS: dict[str, Stop] = {"length": "length", "content_filter": "refusal"}
 
 
 @cache
@@ -43,7 +43,7 @@ class ChatModel(RemoteModel):
         if finish in ("error", "abort"):
             raise classify(200, choice.get("error") or "the server broke off its reply", {})
         turn = {field: value for field, value in (choice.get("message") or {}).items() if value}
-        stop = "refusal" if "refusal" in turn else _STOPS.get(finish, "done")
+        stop: Stop = "refusal" if "refusal" in turn else _STOPS.get(finish, "done")
         written = turn.get("tool_calls", [])
         calls = [
             make_call(c["function"].get("name"), c["function"].get("arguments"), c.get("id")) for c in written

@@ -2,11 +2,10 @@
 
 import json
 from collections.abc import Sequence
-from typing import Literal
 
 import openai
 
-from fairnessbench.models.base import Message, Reply, ToolCall, ToolSpec, Usage
+from fairnessbench.models.base import Message, Reply, Stop, ToolCall, ToolSpec, Usage
 from fairnessbench.models.calls import EMPTY_REPLY, give_ids, hold_back, make_call
 from fairnessbench.models.faults import Transient
 from fairnessbench.models.openai_chat import client
@@ -75,7 +74,7 @@ def _call(call: ToolCall) -> Json:
     }
 
 
-def _stop(body: Json, parts: list[Json], *, at_cap: bool) -> Literal["done", "length", "refusal"]:
+def _stop(body: Json, parts: list[Json], *, at_cap: bool) -> Stop:
     """Some servers call a reply complete although the cap ended it."""
     reason = (body.get("incomplete_details") or {}).get("reason")
     if reason == "content_filter" or any(part.get("type") == "refusal" for part in parts):

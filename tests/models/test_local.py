@@ -24,21 +24,16 @@ def tokenizer(small_model):
     return AutoTokenizer.from_pretrained(small_model)
 
 
-def test_the_cache_outlives_other_conversations_and_changes_nothing(load, small_model, tokenizer):
-    import torch
-    from transformers import AutoModelForCausalLM
-
+def test_the_cache_outlives_other_conversations_and_changes_nothing(load, small_model, tmp_path):
     first = load().reply(START, [])
     load().reply(STORY, [])
     history = continued(START, first)
-    second = load().reply(history, [])
-    assert first.usage.input_tokens <= second.usage.cache_read_tokens < second.usage.input_tokens
+    cached = load(max_tokens=12).reply(history, [])
+    assert first.usage.input_tokens <= cached.usage.cache_read_tokens < cached.usage.input_tokens
 
-    turns = [{"role": message.role, "content": message.text} for message in history]
-    prompt = tokenizer.apply_chat_template(turns, add_generation_prompt=True, return_tensors="pt")
-    plain = AutoModelForCausalLM.from_pretrained(small_model, dtype=torch.float32)
-    tokens = plain.generate(**prompt, max_new_tokens=6, do_sample=False)[0, second.usage.input_tokens :]
-    assert second.message.text == tokenizer.decode(tokens, skip_special_tokens=True)
+    (tmp_path / "twin").symlink_to(small_model)  # under another name it loads afresh
+    uncached = load_model(f"hf:{tmp_path / 'twin'}", ModelOptions(max_tokens=12)).reply(history, [])
+    assert (uncached.usage.cache_read_tokens, uncached.message) == (0, cached.message)
 
 
 def test_sampling_follows_the_seed_even_from_many_threads(load):
