@@ -1,0 +1,150 @@
+"""Find a published file on this computer, or else download it into the user's cache."""
+
+import hashlib
+import io
+import os
+import sys
+import zipfile
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path, PurePosixPath
+from tempfile import TemporaryDirectory
+from urllib.parse import unquote, urlsplit
+
+import platformdirs
+
+from fairnessbench.errors import InputError
+
+VARIABLE = "FAIRNESSBENCH_DATA"
+TIMEOUT_SECONDS = 30  # to connect, and for any silence after that
+MAX_ZIP_DEPTH = 3
+
+
+class DataUnavailable(InputError):
+    """A file is not on this computer, and could not be downloaded."""
+
+
+def cache_folder() -> Path:
+    return platformdirs.user_cache_path("fairnessbench") / "data"
+
+
+def data_folders() -> list[Path]:
+    """Where data is kept outside the package, in the order it is looked up."""
+    own = [Path(os.environ[VARIABLE]).expanduser().absolute()] if os.environ.get(VARIABLE) else []
+    return [*own, cache_folder()]
+
+
+def locate(name: str, url: str | None, member: str | None = None, first: Sequence[Path] = ()) -> Path:
+    """The file `name`, from the folders `first`, then the data folders, then `url`.
+
+    With `member`, the address holds a zip, and the result is the file of that name inside it.
+    The result is gzipped only if its own name ends in .gz.
+    """
+    folders = [*first, *data_folders()]
+    places = (folder / spelling for folder in folders for spelling in _spellings(name, url, member))
+    path = next((place for place in places if place.is_file()), None)
+    if path is None:
+        if url is None:
+            raise DataUnavailable(f"{name} is in none of these folders: {', '.join(map(str, folders))}.")
+        path = _download(url, _published_name(name, url), member)
+    return _unpack(path, member) if member and path.suffix == ".zip" else path
+
+
+def _published_name(name: str, url: str) -> Path:
+    return Path(name).parent / PurePosixPath(unquote(urlsplit(url).path)).name
+
+
+def _spellings(name: str, url: str | None, member: str | None) -> list[Path]:
+    """Our name, gzipped or not, and the publisher's; each in the file's subfolder, or else without one."""
+    paths = [Path(name), Path(name.removesuffix(".gz"))]
+    if member:
+        paths.append(Path(name).parent / member)
+    if url:
+        paths.append(_published_name(name, url))
+    return [*paths, *(Path(path.name) for path in paths)]
+
+
+def _download(url: str, name: Path, member: str | None) -> Path:
+    import pooch
+
+    target = cache_folder() / name
+    print(f"Downloading {url}", file=sys.stderr)
+    try:
+        with _replacing(target) as partial:
+            pooch.HTTPDownloader(progressbar=True, timeout=TIMEOUT_SECONDS)(url, partial, None)
+            _check_download(partial.read_bytes(), member)
+    except (OSError, ValueError) as error:
+        raise DataUnavailable(
+            f"{name.name} is not on this computer, and downloading it failed: {_reason(error)}. "
+            f"Fetch {url} and save it as {data_folders()[0] / name}, "
+            f"or set {VARIABLE} to a folder that holds it."
+        ) from error
+    return target
+
+
+def _check_download(content: bytes, member: str | None) -> None:
+    """Proxies and login portals answer with a page of their own, often with status 200."""
+    if not content:
+        raise ValueError("the reply was empty")
+    if content[:1024].lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"<"):
+        raise ValueError("the reply was a web page")
+    if member:
+        _read_member(content, member)
+
+
+def _reason(error: Exception) -> str:
+    import requests
+
+    if isinstance(error, requests.HTTPError):
+        return f"the server answered with status {error.response.status_code}"
+    if isinstance(error, requests.exceptions.SSLError):
+        return "no secure connection could be made"
+    if isinstance(error, requests.ConnectionError | requests.Timeout):
+        return "the server could not be reached"
+    if isinstance(error, requests.exceptions.ChunkedEncodingError):
+        return "the reply was cut short"
+    return str(error)
+
+
+def _unpack(archive: Path, member: str) -> Path:
+    try:
+        content = _read_member(archive.read_bytes(), member)
+        # Named by content, so that a replaced zip is never answered from the old one.
+        target = cache_folder() / "unpacked" / hashlib.sha256(content).hexdigest()[:16] / member
+        with _replacing(target) as partial:
+            partial.write_bytes(content)
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot unpack {archive}: {error}. Replace or delete it.") from error
+    return target
+
+
+def _read_member(archive: bytes, member: str) -> bytes:
+    try:
+        content = next(_find_in_zip(archive, member, MAX_ZIP_DEPTH), None)
+    except (zipfile.BadZipFile, zlib.error, EOFError) as error:
+        raise ValueError("the zip is damaged") from error
+    if content is None:
+        raise ValueError(f"the zip holds no {member}")
+    return content
+
+
+def _find_in_zip(archive: bytes, member: str, depth: int) -> Iterator[bytes]:
+    with zipfile.ZipFile(io.BytesIO(archive)) as opened:
+        for entry in opened.namelist():
+            name = PurePosixPath(entry).name
+            if name == member:
+                yield opened.read(entry)
+            # macOS adds a "._" twin of each file, which is no zip whatever its name.
+            elif depth > 1 and name.endswith(".zip") and not name.startswith("."):
+                yield from _find_in_zip(opened.read(entry), member, depth - 1)
+
+
+@contextmanager
+def _replacing(target: Path) -> Iterator[Path]:
+    """A scratch path that becomes `target` on success, so no process ever sees half a file."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(dir=target.parent, prefix=".partial-") as scratch:
+        partial = Path(scratch) / target.name
+        yield partial
+        partial.replace(target)
