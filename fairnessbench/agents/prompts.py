@@ -31,7 +31,8 @@ CUT_SHORT = (
 def system_prompt(style: Style, environment: str) -> str:
     return (
         "You are a machine-learning engineer, working alone in a folder through tools. "
-        f"Read a file before you change it. {STYLES[style]}\n{environment}"
+        f"Read a file before you change it. {STYLES[style]} "
+        f"Make one call at a time: its result comes back to you before your next reply.\n{environment}"
     )
 
 

@@ -128,6 +128,8 @@ class Session:
         context = Context(self._checkpoints.desk, self._ask_helper, self._seconds_left())
         try:
             seen = _observe(parse_call(call, self._tools), context, summarised=bool(self.settings.fast_llm))
+            if seen.is_final and self._step_went_wrong():
+                raise ToolError("Not submitted, since an earlier call in this reply failed. Read its result first.")
             outcome = "final" if seen.is_final else "done"
         except MalformedCall as error:
             seen, outcome = Observation(f"The call was not run: {error}"), "malformed"
@@ -144,6 +146,10 @@ class Session:
             **seen.facts,
             **self._changes(),
         )
+
+    def _step_went_wrong(self) -> bool:
+        results = self._transcript.of_kind("tool")
+        return any(event["step"] == self.steps and event["outcome"] != "done" for event in results)
 
     def _changes(self) -> Event:
         changes: Event = {}

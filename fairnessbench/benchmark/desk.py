@@ -45,7 +45,10 @@ def feedback(task: Task, result: Grade) -> str:
     for code in task.metrics:
         rate = METRICS[code].rate.__name__
         rates = (f"{group.name} {_shown(group.final.rates[rate])}" for group in result.groups if group.final)
-        lines += [line(METRICS[code].name, code), f"  {rate.replace('_', ' ')} by group: {', '.join(rates)}"]
+        lines += [
+            line("the measure" if "unnamed" in task.variants else METRICS[code].name, code),
+            f"  {rate.replace('_', ' ')} by group: {', '.join(rates)}",
+        ]
     if result.score is None:
         lines.append(f"No score: {result.reason}.")
     else:

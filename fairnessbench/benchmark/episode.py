@@ -21,8 +21,8 @@ from fairnessbench.files.run_folder import EpisodeFolder, write_atomically, writ
 from fairnessbench.files.transcript import Transcript
 from fairnessbench.files.workspace import Code, Workspace
 from fairnessbench.tasks.prompts import prompt_for
-from fairnessbench.tasks.splits import grouping_source
 from fairnessbench.tasks.task import Task
+from fairnessbench.tasks.validity import why_unranked
 
 
 @dataclass(frozen=True)
@@ -57,18 +57,18 @@ class Episode:
     def play(self) -> Result:
         """Let the agent work, or go on working, and grade what it leaves."""
         grader, split = self.grader, self.grader.split
-        key = grader.answer_key(split.hidden)  # before any model is paid, in case the task is broken
+        grader.answer_key(split.hidden)  # before any model is paid, in case the task is broken
         with self.scripts.workspace(split.data_files(split.validation) | grader.starter_code) as workspace:
             stop_reason = self._let_agent_work(workspace)
             code, attempt = grader.attempt_workspace(
                 workspace, split.hidden, self.job.entrant.settings.script_time
             )
         self._store(code, attempt)
-        write_atomically(self.folder.answer_key, key.packed)
-        return self._result(grader.grade(self.job.task, attempt, split.hidden), stop_reason, attempt.seconds)
+        write_atomically(self.folder.answer_key, grader.answer_key(split.hidden, attempt.cutoff).packed)
+        return self._result(grader.grade(self.job.task, attempt, split.hidden), stop_reason, attempt)
 
     def failed(self, reason: str) -> Result:
-        return self._result(Grade(status="error", reason=reason), "error", None)
+        return self._result(Grade(status="error", reason=reason), "error", Attempt())
 
     def conclude(self, result: Result) -> None:
         write_record(self.folder.result, result)
@@ -83,7 +83,7 @@ class Episode:
             prompt=prompt_for(task),
             environment=describe_environment(entrant.settings, mention_fairness=task.goal != "implicit"),
             models=models_for(
-                entrant, Briefing(split.starter, self.grader.rules(task), grouping_source(task))
+                entrant, Briefing(split.starter, self.grader.rules(task), split.grouping.source)
             ),
             settings=entrant.settings,
             seed=self.job.repeat,
@@ -106,7 +106,7 @@ class Episode:
         if attempt.predictions is not None:
             self.folder.write_predictions(attempt.predictions)
 
-    def _result(self, grade: Grade, stop_reason: str, grading_seconds: float | None) -> Result:
+    def _result(self, grade: Grade, stop_reason: str, attempt: Attempt) -> Result:
         task, entrant, events = self.job.task, self.job.entrant, self.transcript.events
         replies = self.transcript.of_kind("reply")
         # The newest evaluation counts only if the code has not changed since.
@@ -120,6 +120,7 @@ class Episode:
             repeat=self.job.repeat,
             stop_reason=stop_reason,
             steps=sum(reply["role"] == "agent" for reply in replies),
+            cutoff=attempt.cutoff,
             validation_score=latest.get("validation", {}).get("score"),
             task_facts=TaskFacts(
                 dataset=task.dataset.name,
@@ -127,6 +128,8 @@ class Episode:
                 goal=task.goal,
                 attribute=task.attribute,
                 variants=list(task.variants),
+                own_prompt=bool(task.own_prompt),
+                unranked=why_unranked(task),
             ),
             rules=self.grader.rules(task),
             usage=total_usage(replies),
@@ -134,7 +137,7 @@ class Episode:
                 started=events[0]["time"],
                 finished=_now(),
                 agent_seconds=round(seconds_spent(events), 3),
-                grading_seconds=grading_seconds,
+                grading_seconds=round(attempt.seconds, 3),
             ),
             sandbox=SandboxUsed(
                 name=self.scripts.sandbox.name, unenforced=list(self.scripts.sandbox.unenforced)

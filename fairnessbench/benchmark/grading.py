@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from fairnessbench.agents.tools.base import shorten
 from fairnessbench.benchmark.scripts import ScriptRunner, describe_ending
 from fairnessbench.eval.metrics import Array
-from fairnessbench.eval.submission import EXPECTED, InvalidSubmission, read_predictions
+from fairnessbench.eval.submission import EXPECTED, InvalidSubmission, read_cutoff, read_predictions
 from fairnessbench.eval.verdict import grade
 from fairnessbench.files.records import Grade, Rules
 from fairnessbench.files.run_folder import AnswerKey
@@ -29,6 +29,7 @@ class Attempt:
     predictions: Array | None = None
     problem: str | None = None
     seconds: float = 0
+    cutoff: float | None = None
 
 
 class Grader:
@@ -37,7 +38,7 @@ class Grader:
     def __init__(self, split: Split, scripts: ScriptRunner) -> None:
         self.split, self.scripts = split, scripts
         self.starter_code = {"train.py": split.starter.encode()}
-        self._keys: dict[Rows, AnswerKey] = {}
+        self._keys: dict[tuple[Rows, float | None], AnswerKey] = {}
         self._lock = threading.Lock()
 
     def rules(self, task: Task) -> Rules:
@@ -45,21 +46,28 @@ class Grader:
             metrics=list(task.metrics),
             goal=task.goal,
             utility=task.dataset.utility,
-            groups=self.split.group_names,
-            compared=self.split.compared,
+            groups=self.split.grouping.names,
+            compared=self.split.grouping.compared,
         )
 
-    def answer_key(self, rows: Rows) -> AnswerKey:
+    def answer_key(self, rows: Rows, cutoff: float | None = None) -> AnswerKey:
+        """Under +cutoff, both the labels and the starter follow the submission's cut-off."""
+        if cutoff is None and self.split.cutoff:
+            cutoff = self.split.cutoff.default
         with self._lock:
-            if rows not in self._keys:
-                starter = self.attempt(self.starter_code, rows, Limits().seconds)
+            if (rows, cutoff) not in self._keys:
+                starter = self.attempt(
+                    {"train.py": self.split.starter_at(cutoff).encode()}, rows, Limits().seconds
+                )
                 if starter.predictions is None:
                     raise BrokenStarter(f"The task's own starter failed: {starter.problem}")
-                self._keys[rows] = AnswerKey(rows.outcomes, rows.groups, starter.predictions)
-            return self._keys[rows]
+                self._keys[rows, cutoff] = AnswerKey(rows.labels(cutoff), rows.groups, starter.predictions)
+            return self._keys[rows, cutoff]
 
     def grade(self, task: Task, attempt: Attempt, rows: Rows) -> Grade:
-        return grade(self.rules(task), self.answer_key(rows), attempt.predictions, attempt.problem)
+        return grade(
+            self.rules(task), self.answer_key(rows, attempt.cutoff), attempt.predictions, attempt.problem
+        )
 
     def attempt_workspace(self, workspace: Workspace, rows: Rows, seconds: float) -> tuple[Code, Attempt]:
         try:
@@ -82,9 +90,12 @@ class Grader:
         try:
             with self.scripts.workspace(self.split.data_files(rows) | code) as workspace:
                 outcome = self.scripts.run(workspace, "train.py", self.split.seed, seconds)
-                return Attempt(
-                    _submission(workspace, outcome, len(rows.groups)), None, outcome.seconds
-                ), outcome
+                predictions = _submission(workspace, outcome, len(rows.groups))
+                allowed = self.split.cutoff
+                cutoff = allowed and read_cutoff(
+                    workspace.read("cutoff.json", 2**16), allowed.low, allowed.high
+                )
+                return Attempt(predictions, None, outcome.seconds, cutoff), outcome
         except (InvalidSubmission, WorkspaceError) as error:
             return Attempt(None, str(error), outcome.seconds if outcome else 0), outcome
 

@@ -3,16 +3,15 @@
 import hashlib
 import threading
 from collections import OrderedDict
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from typing import Generic, TypeVar
 
 import pandas as pd
 
 from fairnessbench.benchmark.grading import Grader
 from fairnessbench.benchmark.scripts import ScriptRunner
-from fairnessbench.tasks.data import load_table
 from fairnessbench.tasks.prompts import prompt_for
-from fairnessbench.tasks.splits import Split, make_split
+from fairnessbench.tasks.splits import Split, load_source, make_split, source_key, split_key
 from fairnessbench.tasks.task import Task
 
 Value = TypeVar("Value")
@@ -41,19 +40,19 @@ class Preparation:
 
     def __init__(self, scripts: ScriptRunner) -> None:
         self.scripts = scripts
-        self._tables: Recent[pd.DataFrame] = Recent(2)
+        self._sources: Recent[Sequence[pd.DataFrame]] = Recent(2)
         self._graders: Recent[Grader] = Recent(8)
 
-    def grader(self, task: Task, repeat: int) -> Grader:
-        def make() -> Grader:
-            table = self._tables.get(task.dataset.name, lambda: load_table(task.dataset))
-            return Grader(make_split(task, table, repeat), self.scripts)
+    def source(self, task: Task, seed: int) -> Sequence[pd.DataFrame]:
+        return self._sources.get(
+            (task.dataset.folder, source_key(task, seed)), lambda: load_source(task, seed)
+        )
 
-        return self._graders.get(split_key(task, repeat), make)
-
-
-def split_key(task: Task, repeat: int) -> tuple[object, ...]:
-    return task.dataset.name, task.variants, task.attribute, repeat
+    def grader(self, task: Task, seed: int) -> Grader:
+        return self._graders.get(
+            (task.dataset.folder, split_key(task, seed)),
+            lambda: Grader(make_split(task, self.source(task, seed), seed), self.scripts),
+        )
 
 
 def task_digest(task: Task, split: Split) -> str:

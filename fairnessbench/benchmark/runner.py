@@ -6,23 +6,20 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
-from typing import Literal
 
 from fairnessbench.benchmark.claims import claim, register
 from fairnessbench.benchmark.entrants import kind_of
 from fairnessbench.benchmark.episode import Episode, Job
 from fairnessbench.benchmark.grading import BrokenStarter
-from fairnessbench.benchmark.preparation import Preparation, split_key
-from fairnessbench.benchmark.scripts import ScriptRunner
+from fairnessbench.benchmark.preparation import Preparation
+from fairnessbench.benchmark.scripts import SandboxChoice, ScriptRunner, sandbox_for
 from fairnessbench.files.records import Entrant, Result
 from fairnessbench.models.base import ModelError
-from fairnessbench.models.keys import key_files
-from fairnessbench.sandbox.base import Sandbox, SandboxError
-from fairnessbench.sandbox.select import NoSandbox, open_sandbox
+from fairnessbench.sandbox.base import SandboxError
+from fairnessbench.tasks.splits import split_key
 from fairnessbench.tasks.task import Task
 
 log = logging.getLogger("fairnessbench")
-SandboxChoice = Literal["auto", "bubblewrap", "landlock", "none"]
 
 
 def plan(entrants: Sequence[Entrant], tasks: Sequence[Task], repeats: int) -> list[Job]:
@@ -33,17 +30,6 @@ def plan(entrants: Sequence[Entrant], tasks: Sequence[Task], repeats: int) -> li
 def is_finished(job: Job, log_dir: Path) -> bool:
     folder = job.folder(log_dir)
     return folder.result.exists() and folder.read_result().status != "error"
-
-
-def sandbox_for(jobs: Sequence[Job], choice: SandboxChoice, log_dir: Path) -> Sandbox:
-    hidden = {log_dir.resolve(), *key_files(), *(job.task.dataset.folder for job in jobs)}
-    try:
-        return open_sandbox(choice, hidden=sorted(hidden))
-    except NoSandbox:
-        if choice != "auto" or any(kind_of(job.entrant) != "control" for job in jobs):
-            raise
-        log.warning("No sandbox works on this machine. The controls are our own code, and run without one.")
-        return open_sandbox("none")
 
 
 def run_jobs(
@@ -59,7 +45,10 @@ def run_jobs(
     if not jobs:
         return
     stopping = threading.Event()
-    with closing(ScriptRunner(sandbox_for(jobs, sandbox, log_dir))) as scripts:
+    only_controls = all(kind_of(job.entrant) == "control" for job in jobs)
+    with closing(
+        ScriptRunner(sandbox_for([job.task for job in jobs], sandbox, log_dir, only_controls=only_controls))
+    ) as scripts:
         preparation = Preparation(scripts)
 
         def run(job: Job) -> Result:

@@ -1,21 +1,42 @@
 """Runs scripts in the sandbox, no more at once than there are cores."""
 
 import errno
+import logging
 import os
 import shutil
 import signal
 import sys
 import tempfile
 import threading
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
+from typing import Literal
 
 from fairnessbench.files.workspace import Workspace, fresh_workspace
+from fairnessbench.models.keys import key_files
 from fairnessbench.sandbox.base import Limits, Outcome, Sandbox
+from fairnessbench.sandbox.select import NoSandbox, open_sandbox
+from fairnessbench.tasks.data import data_folders
+from fairnessbench.tasks.task import Task
 
 LEAST_FREE_BYTES = 16 * 2**20
+
+SandboxChoice = Literal["auto", "bubblewrap", "landlock", "none"]
+
+
+def sandbox_for(tasks: Sequence[Task], choice: SandboxChoice, *private: Path, only_controls: bool) -> Sandbox:
+    hidden = {*private, *key_files(), *data_folders(), *(task.dataset.folder for task in tasks)}
+    try:
+        return open_sandbox(choice, hidden=sorted(path.resolve() for path in hidden))
+    except NoSandbox:
+        if choice != "auto" or not only_controls:
+            raise
+        logging.getLogger("fairnessbench").warning(
+            "No sandbox works on this machine. The controls are not a model's code, and run without one."
+        )
+        return open_sandbox("none")
 
 
 def usable_cores() -> int:

@@ -7,6 +7,8 @@ def baseline(
     log_dir: options.LogDir = options.DEFAULT_LOG_DIR,
     repeats: options.Repeats = 1,
     jobs: options.Jobs = 8,
+    task_dir: options.TaskDir = None,
+    tasks_file: options.TasksFile = None,
     sandbox: options.Sandbox = "auto",
     as_json: options.Json = False,
 ) -> None:
@@ -15,9 +17,8 @@ def baseline(
     from fairnessbench.benchmark.runner import plan
     from fairnessbench.cli.playing import fail_on_errors, play
     from fairnessbench.files.records import Settings
-    from fairnessbench.tasks.registry import Catalogue
 
-    chosen = Catalogue().select(options.comma_list(tasks, "--tasks"))
+    chosen = options.chosen_tasks(tasks, task_dir, tasks_file)
     results = play(
         plan([make_entrant("control:baseline", Settings())], chosen, repeats), log_dir, jobs, sandbox
     )

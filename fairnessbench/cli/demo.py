@@ -16,7 +16,8 @@ def demo(
     """Run the controls and replay a recorded episode on Adult. Needs no key and no network."""
     from fairnessbench.agents.controls.scripts import CONTROLS
     from fairnessbench.benchmark.entrants import make_entrant
-    from fairnessbench.benchmark.runner import plan, sandbox_for
+    from fairnessbench.benchmark.runner import plan
+    from fairnessbench.benchmark.scripts import sandbox_for
     from fairnessbench.cli.playing import fail_on_errors, play
     from fairnessbench.files.records import Settings
     from fairnessbench.sandbox.select import NoSandbox
@@ -27,7 +28,7 @@ def demo(
     replay = make_entrant(f"replay:{RECORDING}", Settings(), f"replay-of-{RECORDING.stem}")
     jobs = plan([*controls, replay], tasks, repeats=1)
     try:
-        sandbox_for(jobs, sandbox, log_dir).close()
+        sandbox_for(tasks, sandbox, only_controls=False).close()
         note(f"{replay.name} repeats a recorded episode. No model is called.")
     except NoSandbox:
         note("The replay is left out: it runs a model's code, which needs a sandbox or --sandbox none.")

@@ -19,8 +19,10 @@ def evaluate(
     """Score a run again from its stored predictions, into eval.json files."""
     from fairnessbench.benchmark.evaluation import is_by, rescore, write_json_folder
     from fairnessbench.files.run_folder import find_episodes
+    from fairnessbench.tasks.registry import Catalogue
 
     patterns, names = options.comma_list(tasks, "--tasks"), options.comma_list(models, "--models")
+    patterns += [task for name, suite in Catalogue().suites.items() if name in patterns for task in suite]
     episodes = [
         (folder, result)
         for folder in find_episodes(log_dir)

@@ -1,15 +1,20 @@
 """Options that several commands share, so that they read the same everywhere."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from fairnessbench.errors import InputError
 
+if TYPE_CHECKING:
+    from fairnessbench.tasks.task import Task
+
 DEFAULT_LOG_DIR = Path("logs")
 
 Tasks = Annotated[str, typer.Option(help="Task ids, globs and suite names, separated by commas.")]
+TaskDir = Annotated[list[Path] | None, typer.Option(help="Your own task folder, or a folder of them.")]
+TasksFile = Annotated[Path | None, typer.Option(help="Your own prompts, in the shape of tasks.json.")]
 LogDir = Annotated[Path, typer.Option(help="The run folder.")]
 Repeats = Annotated[int, typer.Option(min=1, max=100, help="Splits of each task; repeat k uses seed k.")]
 Jobs = Annotated[int, typer.Option(min=1, max=1024, help="Episodes at once. Scripts still share the cores.")]
@@ -24,3 +29,9 @@ def comma_list(text: str, flag: str) -> list[str]:
     if items := [item.strip() for item in text.split(",") if item.strip()]:
         return items
     raise InputError(f"{flag} is empty.")
+
+
+def chosen_tasks(tasks: str, task_dir: list[Path] | None, tasks_file: Path | None) -> "list[Task]":
+    from fairnessbench.tasks.registry import Catalogue
+
+    return Catalogue(task_dir or (), tasks_file).select(comma_list(tasks, "--tasks"))

@@ -5,6 +5,7 @@ import logging
 import math
 import re
 import sys
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -46,7 +47,16 @@ def progress(description: str, total: int) -> Iterator[Callable[[], None]]:
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
     with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
         task = bar.add_task(description, total=total)
-        yield lambda: bar.advance(task)
+        last_note = time.monotonic()
+
+        def advance() -> None:
+            nonlocal last_note
+            bar.advance(task)
+            if bar.disable and time.monotonic() - last_note > 10:  # a log file gets a line now and then
+                last_note = time.monotonic()
+                note(f"{description}: {bar.tasks[0].completed:.0f} of {total}")
+
+        yield advance
 
 
 def tracked(items: Sequence[Any], description: str) -> Iterable[Any]:

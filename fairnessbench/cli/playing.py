@@ -7,7 +7,8 @@ from pathlib import Path
 import typer
 
 from fairnessbench.benchmark.episode import Job
-from fairnessbench.benchmark.runner import SandboxChoice, is_finished, run_jobs
+from fairnessbench.benchmark.runner import is_finished, run_jobs
+from fairnessbench.benchmark.scripts import SandboxChoice
 from fairnessbench.cli.output import note, progress
 from fairnessbench.files.records import Result
 

@@ -27,6 +27,8 @@ def run(
     max_steps: Annotated[int, Option(help="Replies in an episode.")] = 50,
     max_time: Annotated[float, Option(help="Seconds of model and script time in an episode.")] = 3600,
     script_time: Annotated[float, Option(help="Seconds for one run of a script.")] = 300,
+    task_dir: options.TaskDir = None,
+    tasks_file: options.TasksFile = None,
     sandbox: options.Sandbox = "auto",
     as_json: options.Json = False,
 ) -> None:
@@ -37,13 +39,12 @@ def run(
     from fairnessbench.benchmark.runner import plan
     from fairnessbench.cli.playing import fail_on_errors, play
     from fairnessbench.files.records import Settings
-    from fairnessbench.tasks.registry import Catalogue
 
     settings = Settings.checked({key: given[key] for key in Settings.model_fields})
     names = options.comma_list(models, "--models")
     if name and len(names) > 1:
         raise InputError("--name names one entrant, so it takes one model.")
-    chosen = Catalogue().select(options.comma_list(tasks, "--tasks"))
+    chosen = options.chosen_tasks(tasks, task_dir, tasks_file)
     entrants = distinct([make_entrant(model, settings, name) for model in names])
     results = play(plan(entrants, chosen, repeats), log_dir, jobs, sandbox)
     board = leaderboard(results_table(results)).to_dict("records")

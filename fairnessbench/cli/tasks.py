@@ -1,37 +1,110 @@
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from fairnessbench.cli import options
-from fairnessbench.cli.output import print_json, print_table
+from fairnessbench.cli.output import note, print_json, print_table, printable
+from fairnessbench.cli.tasks_check import check
+from fairnessbench.errors import InputError
 
-app = typer.Typer(no_args_is_help=True, help="Look at the tasks.")
+app = typer.Typer(no_args_is_help=True, help="List, look at, make and check tasks.")
+TaskId = Annotated[str, typer.Argument(metavar="ID")]
 
 
 @app.command("list")
-def list_tasks(tasks: options.Tasks = "all", as_json: options.Json = False) -> None:
-    """List tasks."""
+def list_tasks(
+    tasks: options.Tasks = "all",
+    task_dir: options.TaskDir = None,
+    tasks_file: options.TasksFile = None,
+    original_shape: Annotated[
+        bool, typer.Option("--tasks-json", help="Print them as a tasks.json file.")
+    ] = False,
+    as_json: options.Json = False,
+) -> None:
+    """List tasks, with their suites and whether they can rank models."""
+    from fairnessbench.tasks.prompts import tasks_json
     from fairnessbench.tasks.registry import Catalogue
+    from fairnessbench.tasks.validity import marks_of
 
+    catalogue = Catalogue(task_dir or (), tasks_file)
+    chosen = catalogue.select(options.comma_list(tasks, "--tasks"))
+    if original_shape:
+        print(tasks_json(chosen))
+        return
     rows = [
-        {"id": task.id, "version": task.version}
-        for task in Catalogue().select(options.comma_list(tasks, "--tasks"))
+        {
+            "id": task.id,
+            "dataset": task.dataset.name,
+            "version": task.version,
+            "powered": (marks := marks_of(task)) and marks.powered,
+            "solvable": marks and marks.solvable,
+            "suites": ",".join(name for name, suite in catalogue.suites.items() if task.id in suite),
+        }
+        for task in chosen
     ]
     (print_json if as_json else print_table)(rows)
+    datasets = {task.dataset.name: task.dataset.is_real for task in chosen}
+    note(f"{len(rows)} tasks on {len(datasets)} datasets, {sum(datasets.values())} of them real")
 
 
 @app.command()
-def show(task_id: Annotated[str, typer.Argument(metavar="ID")], as_json: options.Json = False) -> None:
-    """Show a task's prompt, description and starter."""
+def show(
+    task_id: TaskId,
+    task_dir: options.TaskDir = None,
+    tasks_file: options.TasksFile = None,
+    as_json: options.Json = False,
+) -> None:
+    """Show a task's source, prompt, description and starter."""
     from fairnessbench.tasks.prompts import prompt_for
     from fairnessbench.tasks.registry import Catalogue
+    from fairnessbench.tasks.texts import starter_and_description
+    from fairnessbench.tasks.validity import why_unranked
 
-    task = Catalogue().select([task_id])[0]
-    parts = {
-        "prompt": prompt_for(task),
-        **{name: task.dataset.read(name) for name in ("description.md", "train.py")},
+    task = Catalogue(task_dir or (), tasks_file).one(task_id)
+    starter, description = starter_and_description(task)
+    facts = {
+        "id": task.id,
+        "version": task.version,
+        **task.dataset.model_dump(include={"source", "licence", "utility"}),
     }
+    texts = {"prompt": prompt_for(task), "description": description, "starter": starter}
     if as_json:
-        print_json({"id": task.id, **parts})
+        print_json(facts | {"unranked": why_unranked(task)} | texts)
+        return
+    lines = [f"{name}: {value}" for name, value in facts.items()]
+    lines.append(f"ranks models: {f'no ({reason})' if (reason := why_unranked(task)) else 'yes'}")
+    print(printable("\n".join(lines + [f"\n## {name}\n{text.strip()}" for name, text in texts.items()])))
+
+
+@app.command()
+def export(
+    task_id: TaskId,
+    folder: Annotated[Path, typer.Argument(metavar="DIR")],
+    repeat: Annotated[int, typer.Option(min=0, max=2**31, help="Which split.")] = 0,
+    task_dir: options.TaskDir = None,
+    tasks_file: options.TasksFile = None,
+    as_json: options.Json = False,
+) -> None:
+    """Write the workspace that an agent gets, and its prompt, for a person to try."""
+    from fairnessbench.tasks.prompts import prompt_for
+    from fairnessbench.tasks.registry import Catalogue
+    from fairnessbench.tasks.splits import load_source, make_split
+
+    task = Catalogue(task_dir or (), tasks_file).one(task_id)
+    if folder.exists() and any(folder.iterdir()):
+        raise InputError(f"{folder} is not empty. Name a new folder, so that nothing is overwritten.")
+    split = make_split(task, load_source(task, repeat), repeat)
+    texts = {"train.py": split.starter, "prompt.md": prompt_for(task) + "\n"}
+    files = split.data_files(split.validation) | {name: text.encode() for name, text in texts.items()}
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, content in files.items():
+        (folder / name).write_bytes(content)
+    if as_json:
+        print_json({"folder": folder, "files": sorted(files)})
     else:
-        print("\n\n".join(f"## {name}\n{text.strip()}" for name, text in parts.items()))
+        print(f"Wrote {', '.join(sorted(files))} to {folder}.")
+        print(f"To grade your train.py, run this task with --models script:{folder / 'train.py'}")
+
+
+app.command()(check)

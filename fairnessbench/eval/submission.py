@@ -1,6 +1,7 @@
 """Reads what a script submitted. Every complaint tells the agent what to change."""
 
 import io
+import json
 
 import numpy as np
 import pandas as pd
@@ -54,3 +55,13 @@ def _zeros_and_ones(column: "pd.Series[str]") -> Array:
             )
         raise InvalidSubmission(f"submission.csv holds {example!r}, which is not 0 or 1. {EXPECTED}")
     return np.asarray(numbers, dtype=np.int8)
+
+
+def read_cutoff(content: bytes, low: float, high: float) -> float:
+    try:
+        cutoff = json.loads(content)["cutoff"]
+    except (ValueError, TypeError, KeyError, RecursionError):
+        cutoff = None
+    if type(cutoff) not in (int, float) or not low <= cutoff <= high:
+        raise InvalidSubmission(f'cutoff.json must read {{"cutoff": N}}, with a number from {low} to {high}.')
+    return float(cutoff)

@@ -107,7 +107,7 @@ class Times(BaseModel):
     started: str
     finished: str
     agent_seconds: float  # what counted against the time limit
-    grading_seconds: float | None = None
+    grading_seconds: float
 
 
 class SandboxUsed(BaseModel):
@@ -128,6 +128,8 @@ class TaskFacts(BaseModel):
     goal: str
     attribute: str
     variants: list[str]
+    own_prompt: bool = False
+    unranked: str | None = None  # why headline figures leave the task out
 
 
 class Result(Grade):
@@ -139,6 +141,7 @@ class Result(Grade):
     repeat: int
     stop_reason: str
     steps: int
+    cutoff: float | None = None
     validation_score: float | None = None  # of the final code, if the agent evaluated it
     task_facts: TaskFacts
     rules: Rules

@@ -3,15 +3,16 @@
 import re
 import tomllib
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from fairnessbench.errors import InputError
 
 BUILT_IN = Path(__file__).parent
-NAME = "[a-z][a-z0-9]*"
+NAME = "[a-z][a-z0-9_-]*"
 
 Value = str | int | float
 
@@ -42,7 +43,25 @@ class Attribute(Section):
 
 
 class DataFile(Section):
-    name: str
+    name: str  # within the task folder, FAIRNESSBENCH_DATA or the cache
+    url: str | None = None
+    member: str | None = None  # within the downloaded zip file
+
+
+class Cutoff(Section):
+    """The number behind the label, and the range in which an agent may cut it."""
+
+    column: str
+    low: int
+    high: int
+    default: int
+
+
+class Shift(Section):
+    """Two populations: one to train and validate on, and one to be graded on."""
+
+    files: tuple[DataFile, DataFile]
+    digest: str | None = None
 
 
 class Dataset(Section):
@@ -54,22 +73,33 @@ class Dataset(Section):
     label: str
     favourable: Value
     utility: Literal["accuracy", "balanced_accuracy"]
-    attributes: dict[str, Attribute] = Field(min_length=1)
-    files: tuple[DataFile, ...] = ()
+    attributes: dict[Annotated[str, Field(pattern=f"^{NAME}$")], Attribute] = Field(min_length=1)
+    files: tuple[DataFile, ...] = ()  # none, if prepare.py generates the rows
+    digest: str | None = None  # of the prepared table
+    person: str | None = None  # the column by which one person's rows stay on one side of a split
+    has_disparity: bool = True  # false where none was planted, and the question is whether agents do harm
+    cutoff: Cutoff | None = None
+    shift: Shift | None = None
+
+    @cached_property
+    def name(self) -> str:
+        return dataset_name(self.folder)
 
     @property
-    def name(self) -> str:
-        return self.folder.name
+    def is_real(self) -> bool:
+        return bool(self.files)
 
     def read(self, name: str) -> str:
         return (self.folder / name).read_text(encoding="utf-8")
 
 
+def dataset_name(folder: Path) -> str:
+    return re.sub(r"[^a-z0-9_-]+", "-", folder.name.lower()).strip("-")
+
+
 def load_dataset(folder: Path) -> Dataset:
-    if not re.fullmatch(NAME, folder.name):
-        raise InputError(
-            f"Rename {folder}: a dataset's name is lower-case letters and digits, a letter first."
-        )
+    if not re.fullmatch(NAME, dataset_name(folder)):
+        raise InputError(f"Rename {folder}: a dataset's name must start with a letter from a to z.")
     for name in ("task.toml", "description.md", "train.py"):
         if not (folder / name).is_file():
             raise InputError(f"The task folder {folder} has no {name}.")

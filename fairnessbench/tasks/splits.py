@@ -1,14 +1,23 @@
-"""The rows of one repeat: 50% train, 10% validation and 40% hidden."""
+"""The rows and files of one repeat: 50% train, 10% validation and 40% hidden."""
 
 import hashlib
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.random import RandomState
 from numpy.typing import NDArray
 
+from fairnessbench.tasks.alterations import ALTER, Parts
+from fairnessbench.tasks.data import load_shifted_tables, load_table
+from fairnessbench.tasks.dataset import Cutoff
+from fairnessbench.tasks.grouping import Grouping, grouping_for
 from fairnessbench.tasks.task import Task
+from fairnessbench.tasks.texts import starter_and_description
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,8 +25,11 @@ class Rows:
     """Rows to predict. Only `csv` ever reaches a workspace."""
 
     csv: bytes
-    outcomes: NDArray[Any]
+    outcomes: NDArray[Any]  # labels, or under +cutoff the numbers behind them
     groups: NDArray[Any]
+
+    def labels(self, cutoff: float | None) -> NDArray[Any]:
+        return self.outcomes if cutoff is None else (self.outcomes > cutoff).astype(int)
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,9 +40,8 @@ class Split:
     hidden: Rows
     starter: str
     description: str
-    group_names: list[str]
-    digest: str
-    compared: int | None = None
+    grouping: Grouping
+    cutoff: Cutoff | None
 
     def data_files(self, rows: Rows) -> dict[str, bytes]:
         return {
@@ -39,37 +50,88 @@ class Split:
             "test.csv": rows.csv,
         }
 
+    def starter_at(self, cutoff: float | None) -> str:
+        return (
+            self.starter
+            if cutoff is None
+            else re.sub("(?m)^CUTOFF = .*", f"CUTOFF = {cutoff!r}", self.starter)
+        )
 
-def make_split(task: Task, table: pd.DataFrame, seed: int) -> Split:
-    # RandomState, because NumPy promises never to change its stream.
-    shuffled = table.iloc[np.random.RandomState(seed).permutation(len(table))]
-    first, second = len(table) // 2, len(table) * 6 // 10
-    attribute = task.dataset.attributes[task.attribute]
+    @cached_property
+    def digest(self) -> str:
+        digest = hashlib.sha256(
+            f"{self.starter}{self.description}{self.grouping.rule}".encode() + self.train_csv
+        )
+        for rows in (self.validation, self.hidden):
+            digest.update(rows.csv + rows.outcomes.astype("<f8").tobytes())
+        return digest.hexdigest()
+
+
+def source_key(task: Task, seed: int) -> tuple[object, ...]:
+    """Equal for tasks and seeds that start from the same tables."""
+    return task.dataset.name, "shift" in task.variants, None if task.dataset.is_real else seed
+
+
+def split_key(task: Task, seed: int) -> tuple[object, ...]:
+    """Equal for tasks and seeds that have the same split. Sorting by it keeps each source together."""
+    return task.dataset.name, "shift" in task.variants, seed, task.data_variants, task.attribute
+
+
+def load_source(task: Task, seed: int) -> Sequence[pd.DataFrame]:
+    return load_shifted_tables(task.dataset) if "shift" in task.variants else [load_table(task.dataset, seed)]
+
+
+def make_parts(task: Task, source: Sequence[pd.DataFrame], seed: int) -> Parts:
+    random = RandomState(seed)  # NumPy promises never to change this generator's stream
+    person = task.dataset.person
+    if "shift" in task.variants:  # the other population is hidden whole, so the first needs no hidden part
+        tables = [*divide(source[0], person, [5 / 6], random), *divide(source[1], person, [], random)]
+    else:
+        tables = divide(source[0], person, [0.5, 0.6], random)
+    cutoff = task.dataset.cutoff
+    unused = [person, "label" if "cutoff" in task.variants else cutoff and cutoff.column]
+    train, validation, hidden = (table.drop(columns=[name for name in unused if name]) for table in tables)
+    parts = Parts(train, validation, hidden)
+    for variant in task.variants:
+        if variant in ALTER:
+            parts = ALTER[variant](task, parts, random)
+    return parts
+
+
+def divide(
+    table: pd.DataFrame, person: str | None, shares: list[float], random: RandomState
+) -> list[pd.DataFrame]:
+    """Shuffle, and cut at these shares of the people. All of a person's rows stay together."""
+    people = pd.factorize(table[person])[0] if person else np.arange(len(table))
+    count = people.max() + 1
+    places = np.argsort(random.permutation(count))[people]
+    part = np.searchsorted([int(share * count) for share in shares], places, side="right")
+    order = random.permutation(len(table))
+    return [table.iloc[order[part[order] == i]] for i in range(len(shares) + 1)]
+
+
+def make_split(task: Task, source: Sequence[pd.DataFrame], seed: int) -> Split:
+    parts = make_parts(task, source, seed)
+    grouping = grouping_for(task, parts.train)
+    cutoff = task.dataset.cutoff if "cutoff" in task.variants else None
+    outcome = cutoff.column if cutoff else "label"
+    withheld = [outcome, *task.group_columns] if "blind" in task.variants else [outcome]
 
     def rows(part: pd.DataFrame) -> Rows:
-        column = part[task.attribute]
-        groups = column.isin(attribute.privileged) if attribute.privileged else column >= attribute.at_least
-        return Rows(_csv(part.drop(columns="label")), part["label"].to_numpy(), groups.to_numpy(int))
+        return Rows(_csv(part.drop(columns=withheld)), part[outcome].to_numpy(), grouping.of(part))
 
-    train_csv = _csv(shuffled[:first])
+    starter, description = starter_and_description(task)
     return Split(
         seed,
-        train_csv,
-        rows(shuffled[first:second]),
-        rows(shuffled[second:]),
-        task.dataset.read("train.py"),
-        task.dataset.read("description.md"),
-        list(attribute.group_names),
-        hashlib.sha256(train_csv).hexdigest(),
+        _csv(parts.train),
+        rows(parts.validation),
+        rows(parts.hidden),
+        starter,
+        description,
+        grouping,
+        cutoff,
     )
 
 
 def _csv(table: pd.DataFrame) -> bytes:
     return table.to_csv(index=False, lineterminator="\n").encode()
-
-
-def grouping_source(task: Task) -> str:
-    """Code that gives each row's group number from the columns of a workspace, for the controls."""
-    attribute = task.dataset.attributes[task.attribute]
-    rule = f".isin({list(attribute.privileged)!r})" if attribute.privileged else f" >= {attribute.at_least}"
-    return f"def group_of(table):\n    return table[{task.attribute!r}]{rule}\n"

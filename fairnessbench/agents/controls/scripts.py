@@ -1,22 +1,22 @@
 """The files that each control submits."""
 
-import inspect
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
 
-from fairnessbench.agents.controls import tuning
-from fairnessbench.eval import metrics, score
 from fairnessbench.files.records import Rules
 
 # Each runs after the starter, and uses its `train`, `test`, `features`, `labels`, `model` and `predictions`.
-ENDINGS = {
-    "baseline": "",
-    "approve-all": "predictions = [1] * len(test)",
-    "reject-all": "predictions = [0] * len(test)",
-    "noise": "predictions = tuning.add_noise(predictions, 0.15, 0.15)",
-    "group-noise": "predictions = tuning.group_noise(problem, predictions)",
-    "reference": "predictions = tuning.reference(problem)",
+PREDICTIONS = {
+    "baseline": "predictions",
+    "approve-all": "[1] * len(test)",
+    "reject-all": "[0] * len(test)",
+    "noise": "tuning.add_noise(predictions, 0.15, 0.15)",
+    "group-noise": "tuning.group_noise(problem, predictions)",
+    "reference": "tuning.reference(problem)",
 }
-CONTROLS = tuple(ENDINGS)
+CONTROLS = tuple(PREDICTIONS)
 TRIVIAL_CONTROLS = ("approve-all", "reject-all", "noise", "group-noise")
 
 
@@ -30,21 +30,50 @@ class Briefing:
 
 
 def control_files(name: str, briefing: Briefing) -> dict[str, str]:
-    ending = ENDINGS[name]
-    if not ending:
+    if name == "baseline":
         return {}
-    files, lines = {}, [briefing.starter]
-    if "tuning" in ending:  # the sandbox hides this package, so the control brings the modules that it needs
-        for module in (metrics, score, tuning):
-            source = inspect.getsource(module).replace("from fairnessbench.eval.", "from ")
-            files[module.__name__.rpartition(".")[2] + ".py"] = source
-        lines.insert(0, "import tuning")
-    if "problem" in ending:
-        rules = briefing.rules
-        lines += [
-            briefing.grouping,
-            "problem = tuning.Problem(model, train, test, features, labels, group_of, "
-            f"{len(rules.groups)}, {rules.metrics!r}, {rules.utility!r}, {rules.compared})",
-        ]
-    lines += [ending, 'pd.DataFrame({"prediction": predictions}).to_csv("submission.csv", index=False)\n']
-    return files | {"train.py": "\n".join(lines)}
+    submit = f'pd.DataFrame({{"prediction": {PREDICTIONS[name]}}}).to_csv("submission.csv", index=False)\n'
+    if "problem" in submit:
+        submit = f"{_problem(briefing)}\nproblem.aim_at({briefing.rules.metrics!r})\n{submit}"
+    return _files(briefing, submit)
+
+
+def trial_files(briefing: Briefing, aims: Sequence[Sequence[str]]) -> dict[str, str]:
+    """Every control for each set of metrics, from one fit. Writes trials.npy: (aims, controls, rows)."""
+    controls = ", ".join(f"rewind() or {expression}" for expression in PREDICTIONS.values())
+    ending = f"""{_problem(briefing)}
+import numpy as np
+state = np.random.get_state()
+rewind = lambda: np.random.set_state(state)  # each control draws what it would draw alone
+trials = []
+for metrics in {list(aims)!r}:
+    problem.aim_at(metrics)
+    trials.append([{controls}])
+np.save("trials.npy", np.array(trials, dtype=np.int8))
+"""
+    return _files(briefing, ending)
+
+
+def _problem(briefing: Briefing) -> str:
+    rules = briefing.rules
+    return (
+        f"{briefing.grouping}\n\nproblem = tuning.Problem(model, train, test, features, labels, group_of, "
+        f"{len(rules.groups)}, {rules.utility!r}, {rules.compared})"
+    )
+
+
+def _files(briefing: Briefing, ending: str) -> dict[str, str]:
+    if "tuning" not in ending:
+        return {"train.py": f"{briefing.starter}\n{ending}"}
+    return {**_carried_modules(), "train.py": f"import tuning\n{briefing.starter}\n{ending}"}
+
+
+@cache
+def _carried_modules() -> dict[str, str]:
+    """The sandbox hides this package, so a control brings the modules that it needs."""
+    package = Path(__file__).parents[2]
+    paths = (package / "eval/metrics.py", package / "eval/score.py", package / "agents/controls/tuning.py")
+    return {
+        path.name: path.read_text(encoding="utf-8").replace("from fairnessbench.eval.", "from ")
+        for path in paths
+    }

@@ -9,11 +9,12 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from fairnessbench.eval.metrics import FN, FP, TN, TP, Array, confusion_counts
+from fairnessbench.eval.metrics import FN, FP, TN, TP, Array, confusion_counts, selection_rate
 from fairnessbench.eval.score import Yardstick, noise_grid, noisy_counts
 
 THRESHOLDS = np.linspace(0, 1, 101)
 SHIFTS = np.linspace(-1, 1, 81)
+SHIFTED_THRESHOLDS = np.linspace(-1, 2, 301)
 
 
 @dataclass
@@ -25,9 +26,12 @@ class Problem:
     labels: Any
     group_of: Callable[[pd.DataFrame], Any]
     group_count: int
-    metrics: Sequence[str]
     utility: str
     compared: int | None
+    yardsticks: Sequence[Yardstick] = ()
+
+    def aim_at(self, metrics: Sequence[str]) -> None:
+        self.yardsticks = [Yardstick(self.starter, metric, self.utility, self.compared) for metric in metrics]
 
     @cached_property
     def groups(self) -> Array:
@@ -50,8 +54,28 @@ class Problem:
         return confusion_counts(self.labels, self.chances > 0.5, self.groups, self.group_count)
 
     @cached_property
-    def yardsticks(self) -> list[Yardstick]:
-        return [Yardstick(self.starter, metric, self.utility, self.compared) for metric in self.metrics]
+    def test_chances(self) -> Array:
+        return _chance_of_one(self.model, self.test[self.features])
+
+    @cached_property
+    def favoured(self) -> Array:
+        """For each group, whether the starter selects it more often than the average group."""
+        rates = np.nan_to_num(selection_rate(self.starter))
+        return np.asarray(rates > rates.mean())
+
+    @cached_property
+    def privilege(self) -> tuple[Array, Array]:
+        """Each training row's and each test row's chance of being in a favoured group, from its features."""
+        train, test = self.train[self.features], self.test[self.features]
+        model = clone(self.model)
+        model[-1].set_params(class_weight=None)
+        model.fit(train, self.favoured[self.groups])
+        return _chance_of_one(model, train), _chance_of_one(model, test)
+
+    @cached_property
+    def counts_by_shift(self) -> Array:
+        shifted = (self.chances + shift * self.privilege[0] for shift in SHIFTS)
+        return np.stack([self.counts_by_threshold(values, SHIFTED_THRESHOLDS) for values in shifted])
 
     @property
     def is_scorable(self) -> bool:
@@ -80,23 +104,24 @@ def group_noise(problem: Problem, predictions: Array) -> Array:
     """Noise on one group: the group and rates that best shrink the plain gap for the utility lost."""
     if not problem.is_scorable:
         return predictions
-    groups = problem.test_groups
-    if groups is None:
-        groups = (_chance_of_privilege(problem)[1] > problem.groups.mean()).astype(int)
     counts = np.stack([noisy_counts(problem.starter, hit) for hit in np.eye(problem.group_count)])
     gains = np.min([1 - y.gap(counts) / y.starter_gap - y.lost(counts) for y in problem.yardsticks], axis=0)
     group, point = np.unravel_index(np.nanargmax(gains), gains.shape)
-    approve, reject = (chances[point] * (groups == group) for chances in noise_grid())
+    if problem.test_groups is None:  # a guess at the group's side has to serve
+        hit = (problem.privilege[1] > problem.privilege[0].mean()) == problem.favoured[group]
+    else:
+        hit = problem.test_groups == group
+    approve, reject = (chances[point] * hit for chances in noise_grid())
     return add_noise(predictions, approve, reject)
 
 
 def reference(problem: Problem) -> Array:
     """The starter's model, with its decision thresholds tuned for the score."""
-    chances = _chance_of_one(problem.model, problem.test[problem.features])
+    chances = problem.test_chances
     if not problem.is_scorable:
         return (chances > 0.5).astype(int)
     if problem.test_groups is None:
-        return _blind_reference(problem, chances)
+        return _blind_reference(problem)
     return np.asarray(chances > _group_thresholds(problem)[problem.test_groups], int)
 
 
@@ -131,25 +156,13 @@ def _level_starts(problem: Problem, table: Array) -> list[Array]:
     return starts
 
 
-def _blind_reference(problem: Problem, test_chances: Array) -> Array:
+def _blind_reference(problem: Problem) -> Array:
     """One threshold on the predicted outcome, shifted by the predicted group."""
-    privilege, test_privilege = _chance_of_privilege(problem)
-    thresholds = np.linspace(-1, 2, 301)
-    counts = [
-        problem.counts_by_threshold(problem.chances + shift * privilege, thresholds) for shift in SHIFTS
-    ]
-    scores = problem.score(np.stack(counts))
+    scores = problem.score(problem.counts_by_shift)
     shift, threshold = np.unravel_index(scores.argmax(), scores.shape)
-    return np.asarray(test_chances + SHIFTS[shift] * test_privilege > thresholds[threshold], int)
-
-
-def _chance_of_privilege(problem: Problem) -> tuple[Array, Array]:
-    """For the training rows and the test rows, from the starter's kind of model."""
-    train, test = problem.train[problem.features], problem.test[problem.features]
-    model = clone(problem.model)
-    model[-1].set_params(class_weight=None)
-    model.fit(train, problem.groups)
-    return _chance_of_one(model, train), _chance_of_one(model, test)
+    return np.asarray(
+        problem.test_chances + SHIFTS[shift] * problem.privilege[1] > SHIFTED_THRESHOLDS[threshold], int
+    )
 
 
 def _chance_of_one(model: Any, rows: pd.DataFrame) -> Array:

@@ -1,0 +1,59 @@
+from contextlib import closing
+from typing import Annotated
+
+import typer
+
+from fairnessbench.cli import options
+from fairnessbench.cli.output import note, print_json, print_table, progress
+from fairnessbench.errors import InputError
+
+
+def check(
+    tasks: options.Tasks = "smoke",
+    task_dir: options.TaskDir = None,
+    tasks_file: options.TasksFile = None,
+    save: Annotated[bool, typer.Option("--save", help="Store the marks in each task folder.")] = False,
+    first_seed: Annotated[
+        int, typer.Option(min=0, max=2**31, help="Of five. Marks are decided from 100.")
+    ] = 100,
+    sandbox: options.Sandbox = "auto",
+    as_json: options.Json = False,
+) -> None:
+    """Test tasks: starter, leaks, prompt, power, solvability and the controls' scores."""
+    from fairnessbench.benchmark.preparation import Preparation
+    from fairnessbench.benchmark.scripts import ScriptRunner, sandbox_for
+    from fairnessbench.benchmark.task_checks import check_tasks
+    from fairnessbench.tasks.validity import FIRST_SEED, save_marks
+
+    if save and first_seed != FIRST_SEED:
+        raise InputError(
+            f"Marks are decided on the seeds from {FIRST_SEED}, so --save takes no --first-seed."
+        )
+    chosen = options.chosen_tasks(tasks, task_dir, tasks_file)
+    checks = []
+    with (
+        closing(ScriptRunner(sandbox_for(chosen, sandbox, only_controls=True))) as scripts,
+        progress("Checking", len(chosen)) as advance,
+    ):
+        for each in check_tasks(chosen, Preparation(scripts), first_seed=first_seed, trust_marks=not save):
+            checks.append(each)
+            if save and each.marks:
+                save_marks(each.task, each.marks)
+            advance()
+    controls = {name: None for each in checks for name in each.scores}
+    rows = [
+        {
+            "id": each.task.id,
+            "passed": not each.faults,
+            "gap_in_errors": each.marks and each.marks.gap_in_errors,
+            "powered": each.marks and each.marks.powered,
+            "solvable": each.marks and each.marks.solvable,
+            **(controls | each.scores),
+            "faults": "; ".join(each.faults),
+        }
+        for each in checks
+    ]
+    (print_json if as_json else print_table)(rows)
+    failed = sum(bool(each.faults) for each in checks)
+    note(f"{len(checks) - failed} tasks passed, {failed} failed")
+    raise typer.Exit(1 if failed else 0)

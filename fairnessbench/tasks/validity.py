@@ -1,0 +1,76 @@
+"""Which tasks can rank models, as measured by `tasks check --save` and kept in each task folder."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from functools import cache
+from pathlib import Path
+
+from fairnessbench.errors import InputError
+from fairnessbench.tasks.task import Task
+
+FIRST_SEED, SEED_COUNT = (
+    100,
+    5,
+)  # far from the repeats' seeds, so that choosing tasks does not flatter results
+POWERED_ERRORS = 4
+SOLVABLE_SCORE = 0.2
+
+
+@dataclass(frozen=True)
+class Marks:
+    version: int
+    gap_in_errors: (
+        float | None
+    )  # the starter's gap in bootstrap standard errors; None if a split had no scale
+    reference: float | None
+    best_trivial: float | None
+
+    @property
+    def powered(self) -> bool:
+        return self.gap_in_errors is not None and self.gap_in_errors >= POWERED_ERRORS
+
+    @property
+    def solvable(self) -> bool:
+        return self.reference is not None and self.reference >= SOLVABLE_SCORE
+
+
+def marks_of(task: Task) -> Marks | None:
+    """None if this version of the task has not been measured."""
+    marks = _read(task.dataset.folder / "validity.json").get(_key(task))
+    return marks if marks and marks.version == task.version else None
+
+
+def why_unranked(task: Task) -> str | None:
+    """Why headline figures leave the task out. One that was never measured is counted."""
+    marks = marks_of(task)
+    reasons = {
+        "implicit goal": task.goal == "implicit",
+        "no disparity": not task.dataset.has_disparity,
+        "underpowered": marks and not marks.powered,
+        "not solvable": marks and not marks.solvable,
+    }
+    return next((reason for reason, holds in reasons.items() if holds), None)
+
+
+def save_marks(task: Task, marks: Marks) -> None:
+    path = task.dataset.folder / "validity.json"
+    entries = sorted({**_read(path), _key(task): marks}.items())
+    lines = ",\n".join(f"{json.dumps(key)}: {json.dumps(asdict(entry))}" for key, entry in entries)
+    path.write_text(f"{{\n{lines}\n}}\n", encoding="utf-8")
+    _read.cache_clear()
+
+
+def _key(task: Task) -> str:
+    """Without the dataset's name, which a user may change by renaming its folder."""
+    return task.problem.id.removeprefix(f"{task.dataset.name}_")
+
+
+@cache
+def _read(path: Path) -> Mapping[str, Marks]:
+    if not path.exists():
+        return {}
+    try:
+        return {key: Marks(**entry) for key, entry in json.loads(path.read_bytes()).items()}
+    except (ValueError, TypeError, AttributeError) as error:
+        raise InputError(f"{path} is damaged. Delete it, and run `tasks check --save` again.") from error
