@@ -38,17 +38,17 @@ def data_folders() -> list[Path]:
 def locate(name: str, url: str | None, member: str | None = None, first: Sequence[Path] = ()) -> Path:
     """The file `name`, from the folders `first`, then the data folders, then `url`.
 
-    With `member`, the address holds a zip, and the result is the file of that name inside it.
-    The result is gzipped only if its own name ends in .gz.
+    With `member`, the address holds a zip with that file inside, and the result goes through `unpack`.
+    The result is compressed only if its own name says so.
     """
     folders = [*first, *data_folders()]
     places = (folder / spelling for folder in folders for spelling in _spellings(name, url, member))
     path = next((place for place in places if place.is_file()), None)
-    if path is None:
-        if url is None:
-            raise DataUnavailable(f"{name} is in none of these folders: {', '.join(map(str, folders))}.")
-        path = _download(url, _published_name(name, url), member)
-    return _unpack(path, member) if member and path.suffix == ".zip" else path
+    if path:
+        return path
+    if url is None:
+        raise DataUnavailable(f"{name} is in none of these folders: {', '.join(map(str, folders))}.")
+    return _download(url, _published_name(name, url), member)
 
 
 def _published_name(name: str, url: str) -> Path:
@@ -66,7 +66,7 @@ def _spellings(name: str, url: str | None, member: str | None) -> list[Path]:
 
 
 def _download(url: str, name: Path, member: str | None) -> Path:
-    import pooch
+    import pooch  # type: ignore[import-untyped]
 
     target = cache_folder() / name
     print(f"Downloading {url}", file=sys.stderr)
@@ -96,7 +96,7 @@ def _check_download(content: bytes, member: str | None) -> None:
 def _reason(error: Exception) -> str:
     import requests
 
-    if isinstance(error, requests.HTTPError):
+    if isinstance(error, requests.HTTPError) and error.response is not None:
         return f"the server answered with status {error.response.status_code}"
     if isinstance(error, requests.exceptions.SSLError):
         return "no secure connection could be made"
@@ -107,7 +107,10 @@ def _reason(error: Exception) -> str:
     return str(error)
 
 
-def _unpack(archive: Path, member: str) -> Path:
+def unpack(archive: Path, member: str | None) -> Path:
+    """The file `member` of a zip, or of a zip within it. A file that is no zip stands for itself."""
+    if not member or archive.suffix != ".zip":
+        return archive
     try:
         content = _read_member(archive.read_bytes(), member)
         # Named by content, so that a replaced zip is never answered from the old one.

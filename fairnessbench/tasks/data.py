@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 
 from fairnessbench.errors import InputError
-from fairnessbench.files.downloads import DataUnavailable, data_folders, locate
+from fairnessbench.files.downloads import DataUnavailable, data_folders, locate, unpack
 from fairnessbench.tasks.dataset import DataFile, Dataset
 
 __all__ = ["DataUnavailable", "data_folders", "digest", "load_shifted_tables", "load_table"]
@@ -24,8 +24,9 @@ def load_table(dataset: Dataset, seed: int = 0) -> pd.DataFrame:
     script = _script(dataset)
     if "generate" in script:
         return _labelled(dataset, script["generate"](seed))
-    paths = [_locate(dataset, file) for file in dataset.files] or [dataset.folder / "data.csv"]
-    table = _prepared(dataset, script["prepare"], paths)
+    files = dataset.files or (DataFile(name="data.csv"),)
+    paths = [_locate(dataset, file) for file in files]
+    table = _prepared(dataset, script["prepare"], files, paths)
     _verify(dataset, [table], dataset.digest, paths)
     return table
 
@@ -36,7 +37,8 @@ def load_shifted_tables(dataset: Dataset) -> tuple[pd.DataFrame, pd.DataFrame]:
         raise InputError(f"{dataset.folder / 'task.toml'} has no [shift] section.")
     prepare = _script(dataset)["prepare"]
     paths = [_locate(dataset, file) for file in dataset.shift.files]
-    source, target = (_prepared(dataset, prepare, [path]) for path in paths)
+    pairs = zip(dataset.shift.files, paths, strict=True)
+    source, target = (_prepared(dataset, prepare, [file], [path]) for file, path in pairs)
     _verify(dataset, [source, target], dataset.shift.digest, paths)
     return source, target
 
@@ -54,6 +56,8 @@ def digest(*tables: pd.DataFrame) -> str:
 
 
 def _locate(dataset: Dataset, file: DataFile) -> Path:
+    if not dataset.files:
+        return dataset.folder / file.name
     return locate(file.name, file.url, file.member, first=[dataset.folder])
 
 
@@ -85,9 +89,12 @@ def _read_clean_csv(dataset: Dataset, path: Path) -> pd.DataFrame:
     return table
 
 
-def _prepared(dataset: Dataset, prepare: Callable[..., pd.DataFrame], paths: Sequence[Path]) -> pd.DataFrame:
+def _prepared(
+    dataset: Dataset, prepare: Callable[..., pd.DataFrame], files: Sequence[DataFile], paths: Sequence[Path]
+) -> pd.DataFrame:
+    unpacked = [unpack(path, file.member) for file, path in zip(files, paths, strict=True)]
     try:
-        table = prepare(*paths)
+        table = prepare(*unpacked)
     # A damaged or foreign file can break a dataset's own code in any way.
     except Exception as error:
         raise InputError(
@@ -129,7 +136,7 @@ def _verify(
         raise InputError(
             f"{_names(paths)} is not a faithful copy of the {dataset.name} data: its {sum(map(len, tables)):,} "
             f"prepared rows have the digest {found}, but task.toml expects {expected}. "
-            "Replace it with the publisher's file, or delete it to download it again."
+            "Replace it with the publisher's file, or move it away to have that downloaded."
         )
 
 

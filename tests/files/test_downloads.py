@@ -6,7 +6,7 @@ import threading
 import pytest
 
 from fairnessbench.errors import InputError
-from fairnessbench.files.downloads import DataUnavailable, cache_folder, data_folders, locate
+from fairnessbench.files.downloads import DataUnavailable, cache_folder, data_folders, locate, unpack
 from tests.files.publisher import closed_address, isolate, publishing, zipped
 
 ROWS = b"a,b\n1,2\n"
@@ -34,6 +34,10 @@ def put(path, content):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(content)
     return path
+
+
+def fetch(name, url, member):
+    return unpack(locate(name, url, member), member)
 
 
 def cached():
@@ -72,20 +76,20 @@ def test_data_folders(own, monkeypatch):
 )
 def test_accepts_a_file_fetched_by_hand(own, folder, name, content):
     put(own / folder / name, content)
-    path = locate("set/ours.csv.gz", closed_address("a+b.zip"), "rows.csv")
+    path = fetch("set/ours.csv.gz", closed_address("a+b.zip"), "rows.csv")
     assert (gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()) == ROWS
 
 
 def test_a_replaced_zip_is_read_afresh(own):
     for content in (ROWS, b"c\n3\n"):
         put(own / "all.zip", zipped({"rows.csv": content}))
-        assert locate("rows.csv", closed_address("all.zip"), "rows.csv").read_bytes() == content
+        assert fetch("rows.csv", closed_address("all.zip"), "rows.csv").read_bytes() == content
 
 
 def test_a_damaged_zip_is_named(own):
     path = put(own / "all.zip", NESTED[:50])
     with pytest.raises(InputError, match="zip is damaged") as raised:
-        locate("rows.csv", closed_address("all.zip"), "rows.csv")
+        fetch("rows.csv", closed_address("all.zip"), "rows.csv")
     assert str(path) in str(raised.value)
 
 
@@ -95,7 +99,7 @@ def test_with_no_network_the_message_gives_a_place_that_works(own):
         locate("set/rows.csv.gz", url, "rows.csv")
     assert f"Fetch {url} and save it as {own / 'set/all.zip'}" in str(raised.value)
     put(own / "set/all.zip", NESTED)
-    assert locate("set/rows.csv.gz", url, "rows.csv").read_bytes() == ROWS
+    assert fetch("set/rows.csv.gz", url, "rows.csv").read_bytes() == ROWS
 
 
 def test_a_missing_file_with_no_address(own):
@@ -125,8 +129,8 @@ def test_two_processes_download_at_once(publisher):
     url = publisher.offer("all.zip", NESTED)
     publisher.halfway = threading.Barrier(2, timeout=60)
     code = (
-        "import sys; from fairnessbench.files.downloads import locate\n"
-        "sys.stdout.buffer.write(locate('set/rows.csv', sys.argv[1], 'rows.csv').read_bytes())"
+        "import sys; from fairnessbench.files.downloads import locate, unpack\n"
+        "sys.stdout.buffer.write(unpack(locate('set/rows.csv', sys.argv[1], 'rows.csv'), 'rows.csv').read_bytes())"
     )
     processes = [
         subprocess.Popen([sys.executable, "-c", code, url], stdout=subprocess.PIPE) for _ in range(2)

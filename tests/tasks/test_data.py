@@ -215,6 +215,14 @@ def test_a_truncated_gzip_is_named(make):
         load_table(dataset)
 
 
+def test_a_wrong_copy_inside_a_zip_is_blamed_on_the_zip(make):
+    files = f'files = [{{ name = "rows.csv", url = "{closed_address("all.zip")}", member = "rows.csv" }}]'
+    dataset = make(None, f'digest = "0"\n{files}')
+    (dataset.folder / "all.zip").write_bytes(zipped({"rows.csv": CSV}))
+    with pytest.raises(InputError, match=r"all\.zip is not a faithful copy"):
+        load_table(dataset)
+
+
 def test_no_network(make):
     url = closed_address()
     with pytest.raises(DataUnavailable, match=re.escape(url)):
