@@ -1,0 +1,76 @@
+import shlex
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fairnessbench.cli import options, table_options
+from fairnessbench.cli.output import note, print_json, print_table, printable
+
+
+def new(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="A CSV, TSV, Excel or Parquet file.")],
+    label: Annotated[str, typer.Option(metavar="COL", help="The outcome, a column with two values.")],
+    favourable: Annotated[str, typer.Option(metavar="VALUE", help="The outcome that a person would want.")],
+    group: Annotated[
+        list[str],
+        typer.Option(
+            metavar="COL=PRIVILEGED", help="As in sex=Male, race=White,Asian or 'age>=26'. Repeatable."
+        ),
+    ],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="A new folder. The dataset is named after it.")],
+    person: Annotated[
+        str | None, typer.Option(metavar="COL", help="Names the person, whose rows then stay in one split.")
+    ] = None,
+    skip_incomplete: Annotated[
+        bool, typer.Option("--skip-incomplete", help="Leave out rows with no label, group or person.")
+    ] = False,
+    drop: table_options.Drop = None,
+    text: table_options.Text = None,
+    missing: table_options.Missing = None,
+    decimal: table_options.Decimal = None,
+    dates: table_options.Dates = None,
+    header_line: table_options.HeaderLine = None,
+    sheet: table_options.Sheet = None,
+    encoding: table_options.Encoding = "utf-8",
+    as_json: options.Json = False,
+) -> None:
+    """Make a task folder from your own table."""
+    from fairnessbench.files.table import ReadOptions
+    from fairnessbench.tasks.new import make_task_folder
+    from fairnessbench.tasks.new_table import Request
+
+    reading = ReadOptions(
+        encoding=encoding,
+        sheet=sheet,
+        header_line=header_line,
+        decimal=decimal,
+        dates=dates,
+        missing=missing or (),
+        text=table_options.column_list(text, "--text"),
+        drop=table_options.column_list(drop, "--drop"),
+    )
+    made = make_task_folder(file, out, Request(label, favourable, group, person, skip_incomplete, reading))
+    for warning in made.warnings:
+        note(f"Warning: {warning}")
+    task = f"{made.name}_spd_balance-{made.groups[0].attribute}"
+    command = shlex.join(
+        ["fairnessbench", "run", "--task-dir", str(out), "--tasks", task, "--models", "control:reference"]
+    )
+    if as_json:
+        print_json({"folder": str(out), **asdict(made), "next": command})
+        return
+    outcome = f"{made.label} is {made.favourable!r} in {made.favourable_share:.1%} of them"
+    print(printable(f"Made the dataset {made.name} in {out}: {made.rows:,} rows; {outcome}.\n"))
+    print_table([asdict(each) for each in made.groups])
+    print(f"\nNumbers: {', '.join(made.numbers) or 'none'}\nText: {', '.join(made.texts) or 'none'}")
+    print(
+        f"Utility: {made.utility.replace('_', ' ')}. The starter reaches {made.starter_utility:.3f}, "
+        f"and a constant guess {made.trivial_utility:.3f}.\n"
+    )
+    print(
+        printable(
+            f"Say what the data mean in {out / 'description.md'}, which agents read. Then try:\n  {command}"
+        )
+    )

@@ -1,0 +1,68 @@
+"""What a user may say about a table, and how large one may be."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import Literal
+
+from fairnessbench.errors import InputError
+
+MAX_BYTES = 2 * 2**30  # of text, once unpacked
+MAX_CELLS = 300_000_000  # 8 bytes each in memory
+MAX_COLUMNS = 5_000
+MAX_DISTINCT_TEXTS = 10_000_000
+MAX_EXCEL_BYTES = 500 * 2**20  # once unpacked
+MAX_EXCEL_CELLS = 10_000_000
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """Messages name each of these as a flag: `header_line` as --header-line."""
+
+    encoding: str = "utf-8"
+    sheet: str | None = None
+    header_line: int | None = None
+    decimal: Literal[".", ","] | None = None
+    dates: Literal["day-first", "month-first"] | None = None
+    missing: Sequence[str] = ()  # more markers of a missing cell
+    text: Sequence[str] = ()  # columns to keep as they are written
+    drop: Sequence[str] = ()  # columns to leave out, whatever they hold
+
+
+def check_size(count: int, limit: int, unit: str) -> None:
+    if count > limit:
+        raise InputError(f"it has more than {limit:,} {unit}, which is the limit. Use a sample of it.")
+
+
+def tidy(text: str) -> str:
+    """With single spaces, composed accents and no invisible characters."""
+    visible = re.sub("[\u200b\u200e\u200f\u2060\ufeff\xad]", "", text)
+    return " ".join(unicodedata.normalize("NFC", visible).split())
+
+
+def name_key(name: str) -> str:
+    """The same for `Loan Amount`, `loan_amount` and `LoanAmount`."""
+    return re.sub(r"[\s_-]", "", tidy(name).casefold())
+
+
+def find_name(names: Sequence[str], wanted: str, kind: str = "column") -> str:
+    if wanted in names:
+        return wanted
+    found = [name for name in names if name_key(name) == name_key(wanted)]
+    if not found:
+        raise InputError(f"no {kind} is named {wanted!r}. The {kind}s are {listed(names, 60)}.")
+    if len(found) > 1:
+        raise InputError(f"{wanted!r} could be any of the {kind}s {listed(found)}. Type one exactly.")
+    return found[0]
+
+
+def listed(values: Iterable[object], most: int = 12) -> str:
+    shown = [quoted(value) for value in islice(values, most + 1)]
+    return ", ".join(shown[:most]) + (" and more" if len(shown) > most else "")
+
+
+def quoted(value: object) -> str:
+    text = str(value)
+    return repr(text if len(text) <= 60 else text[:57] + "...")

@@ -1,0 +1,147 @@
+import json
+import shlex
+import tomllib
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from fairnessbench.errors import InputError
+from fairnessbench.files.table import ReadOptions
+from fairnessbench.tasks.data import load_table
+from fairnessbench.tasks.dataset import load_dataset
+from fairnessbench.tasks.new import make_task_folder
+from fairnessbench.tasks.new_table import Request
+from tests.support import cli, results_in
+
+ROWS = 1200
+
+
+@pytest.fixture
+def loans():
+    random = np.random.default_rng(0)
+    merit, male = random.normal(size=ROWS), random.random(ROWS) < 0.5
+    return pd.DataFrame(
+        {
+            "Sex": np.where(male, "Male", "Female"),
+            "Age": random.integers(18, 70, ROWS),
+            "Income (€)": np.where(random.random(ROWS) < 0.05, np.nan, (3000 + 500 * merit).round(2)),
+            "Cover": random.choice(["None", "Basic", "NA", ""], ROWS),
+            "Job": [f"job {n}" for n in random.integers(0, 200, ROWS)],
+            "Owner": random.random(ROWS) < 0.4,
+            "Applied": pd.Timestamp("2024-01-01") + pd.to_timedelta(random.integers(0, 300, ROWS), "D"),
+            "Approved": np.where(merit + male + random.normal(0, 0.7, ROWS) > 0.5, "Yes", "No"),
+        }
+    )
+
+
+@pytest.fixture
+def make(tmp_path):
+    def make(table, out="loans", **changes):
+        table.to_csv(tmp_path / "t.csv", index=False)
+        request = {"label": "approved", "favourable": "yes", "groups": ["sex=male"]} | changes
+        return make_task_folder(tmp_path / "t.csv", tmp_path / out, Request(**request))
+
+    return make
+
+
+def test_a_messy_file_becomes_a_task_that_the_printed_command_scores(loans, tmp_path):
+    (tmp_path / "t.csv").write_text("Our loans\n\n" + loans.to_csv(index=False, sep=";", decimal=","))
+    flags = "--label approved --favourable YES --group sex=male --group age>=26 --group owner=true --json"
+    made = json.loads(cli("tasks", "new", "t.csv", *flags.split(), "--out", "My Loans", cwd=tmp_path).stdout)
+    assert (made["name"], made["rows"], made["utility"]) == ("my-loans", ROWS, "accuracy")
+    privileged = [group["rows"] for group in made["groups"] if group["privileged"]]
+    assert privileged == [(loans["Sex"] == "Male").sum(), (loans["Age"] >= 26).sum(), loans["Owner"].sum()]
+
+    table = load_table(load_dataset(tmp_path / "My Loans"))
+    assert table["label"].tolist() == (loans["Approved"] == "Yes").tolist()
+    assert table["cover"].fillna("").tolist() == loans["Cover"].tolist()
+    np.testing.assert_array_equal(table["income"], loans["Income (€)"])
+    assert table["applied"].tolist() == (loans["Applied"] - pd.Timestamp(0)).dt.days.tolist()
+    description = (tmp_path / "My Loans/description.md").read_text()
+    assert not any(word in description.lower() for word in ("fair", "group", "privileg", "protect"))
+    assert len((tmp_path / "My Loans/train.py").read_text().splitlines()) < 40
+
+    cli(*shlex.split(made["next"])[1:], "--repeats", 1, cwd=tmp_path)
+    (result,) = results_in(tmp_path / "logs")
+    assert result["status"] == "scored" and result["score"] > 0.2
+
+
+@pytest.mark.parametrize(
+    ("columns", "group"), [(["Age", "Income (€)"], "age>25"), (["Sex", "Job"], "sex=male")]
+)
+def test_the_starter_copes_with_one_kind_of_feature(make, loans, columns, group):
+    assert make(loans[[*columns, "Approved"]], groups=[group]).starter_utility > 0.55
+
+
+def test_a_starter_that_barely_beats_the_majority_is_balanced(make, loans, tmp_path):
+    loans.loc[loans.index % 4 > 0, "Approved"] = "No"
+    assert make(loans).utility == load_dataset(tmp_path / "loans").utility == "balanced_accuracy"
+    assert 'class_weight="balanced"' in (tmp_path / "loans/train.py").read_text()
+
+
+def test_odd_values_stay_text_and_still_name_their_group(make, loans, tmp_path):
+    loans["Area"] = np.resize(['a "b" \\ c', "=1+1", "02134", "x, y"], ROWS)
+    loans["Band"] = np.resize(["x, y", "z"], ROWS)
+    make(loans, groups=['area=a "b" \\ c,=1+1,02134', "band=x, y", "age>25"])
+    attributes = tomllib.loads((tmp_path / "loans/task.toml").read_text())["attributes"]
+    assert attributes == {
+        "area": {"privileged": ['a "b" \\ c', "'=1+1", "code 02134"]},
+        "band": {"privileged": ["x, y"]},
+        "age": {"at_least": 26},
+    }
+    table = load_table(load_dataset(tmp_path / "loans"))
+    assert table["area"].isin(attributes["area"]["privileged"]).mean() == 0.75
+
+
+def test_doubtful_columns_and_skipped_rows_are_reported(make, loans, tmp_path):
+    loans = loans.assign(Ref=range(ROWS), Paid=loans["Approved"] == "Yes", Who=loans.index // 2, Blank="")
+    loans.loc[:2, "Sex"] = None
+    made = make(loans, person="who", skip_incomplete=True)
+    assert made.rows == ROWS - 3 and "who" not in made.numbers
+    assert load_dataset(tmp_path / "loans").person == "who"
+    for doubt in ("'Ref' looks like an id", "'paid' gives the label away", "in 3 of", "'Blank'", "'Job' has"):
+        assert any(doubt in warning for warning in made.warnings), doubt
+
+
+@pytest.mark.parametrize(
+    ("cell", "changes", "message"),
+    [
+        (("Approved", None), {}, "'Approved' is missing in 1 of 1,200 rows, first on line 7"),
+        (("Sex", None), {}, "--skip-incomplete"),
+        (("Sex", "NA"), {}, "--missing=NA"),
+        (("Approved", "Maybe"), {}, "two values, but has 3.*line 7"),
+        (None, {"favourable": "granted"}, "'granted' does not occur"),
+        (None, {"label": "outcome"}, "no column is named 'outcome'"),
+        (None, {"groups": ["age>=70"]}, "70 or over has 0 rows"),
+        (None, {"groups": ["sex=male,female"]}, "has 0 rows"),
+        (None, {"groups": ["sex>=1"]}, "column of numbers"),
+        (None, {"groups": ["age"]}, "must name the privileged"),
+        (None, {"groups": ["approved=yes"]}, "named twice"),
+        (None, {"reading": ReadOptions(drop=["SEX"])}, "cannot be in --drop"),
+        (None, {"out": "Adult"}, "built-in dataset"),
+        (None, {"out": "2024"}, "start with a letter"),
+    ],
+)
+def test_a_refusal_names_its_cause_and_writes_nothing(make, loans, tmp_path, cell, changes, message):
+    if cell:
+        loans.loc[5, cell[0]] = cell[1]
+    with pytest.raises(InputError, match=message):
+        make(loans, **changes)
+    assert [path.name for path in tmp_path.iterdir()] == ["t.csv"]
+
+
+def test_a_tiny_table_and_a_feature_named_label_are_refused(make, loans):
+    with pytest.raises(InputError, match="At least 100"):
+        make(loans[:99])
+    with pytest.raises(InputError, match="rename or --drop the column 'Label'"):
+        make(loans.rename(columns={"Job": "Label"}))
+
+
+def test_an_empty_folder_is_filled_and_a_used_one_left_alone(make, loans, tmp_path):
+    (tmp_path / "loans").mkdir()
+    make(loans)
+    (tmp_path / "loans/train.py").write_text("mine")
+    with pytest.raises(InputError, match="already exists"):
+        make(loans)
+    assert (tmp_path / "loans/train.py").read_text() == "mine"
