@@ -64,7 +64,7 @@ class Client:
             output = CappedOutput(limits.output_bytes)
             messages = _read(control, pipe, output)
             if len(messages) < 2:
-                if messages and self._shares_pids and self._last_words is None:
+                if messages and self._shares_pids:
                     with suppress(ProcessLookupError, PermissionError):
                         os.killpg(int(messages[0]), signal.SIGKILL)
                 raise ConnectionError("the server ended before the script did")

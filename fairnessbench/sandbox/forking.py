@@ -76,7 +76,9 @@ class ForkingSandbox:
         with self._lock:
             if self._closed:
                 raise SandboxError("The sandbox is closed.")
-            self._clients = [client for client in self._clients if client.alive]
+            for dead in [client for client in self._clients if not client.alive]:
+                dead.close()
+                self._clients.remove(dead)
             if not (self._shares_server and self._clients):
                 writable = [self._view.temp] if self._shares_server else [workspace, home]
                 wrapper = bubblewrap.command(self._bwrap, self._view, writable) if self._bwrap else []

@@ -31,7 +31,7 @@ def become_script(policy: Policy, setup: int, output: int, server: socket.socket
         startup.seed(request.seed)
         os.close(setup)
     except BaseException as error:
-        os.write(setup, repr(error).encode())
+        os.write(setup, f"{type(error).__name__}: {error}".encode(errors="replace"))
         os._exit(1)
     script.run(request.script)
 
@@ -75,8 +75,9 @@ def _confine(policy: Policy, request: Request, server: socket.socket) -> None:
 
 def _can_run_warm(path: str) -> bool:
     """Whether the script is a plain file, with no neighbour named like a module that is already loaded."""
-    if not (os.path.isfile(path) and os.access(path, os.R_OK)):
+    try:
+        neighbours = os.listdir(os.path.dirname(path) or ".")
+    except OSError:
         return False
-    return not any(
-        name.removesuffix(".py") in sys.modules for name in os.listdir(os.path.dirname(path) or ".")
-    )
+    shadows = any(name.removesuffix(".py") in sys.modules for name in neighbours)
+    return os.path.isfile(path) and os.access(path, os.R_OK) and not shadows

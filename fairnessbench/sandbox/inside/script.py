@@ -13,22 +13,26 @@ from importlib.machinery import SourceFileLoader
 from types import ModuleType
 from typing import NoReturn
 
+# The C class, which is much quicker to test for than the abstract one.
+_FILE = io.IOBase.__mro__[1]
+
 
 def run(script: str) -> NoReturn:
-    path = os.path.join(os.getcwd(), script)
-    sys.argv[:] = [script]
-    sys.orig_argv[:] = [sys.executable, script]
-    sys.path[0] = os.path.dirname(os.path.realpath(path))
-    preloaded = sys.modules.copy()
-    status = _execute(path)
+    status: int | None = 1
     try:
+        path = os.path.join(os.getcwd(), script)
+        sys.argv[:] = [script]
+        sys.orig_argv[:] = [sys.executable, script]
+        sys.path[0] = os.path.dirname(os.path.realpath(path))
+        preloaded = len(sys.modules)
+        status = _execute(path)
         threading._shutdown()  # type: ignore[attr-defined]
         atexit._run_exitfuncs()
         _finalize(preloaded)
         if status is None:
             signal.signal(signal.SIGINT, signal.SIG_DFL)
             os.kill(os.getpid(), signal.SIGINT)
-    finally:
+    finally:  # whatever happens, never return into the server's loop
         os._exit((status or 0) & 0xFF)
 
 
@@ -53,11 +57,12 @@ def _execute(path: str) -> int | None:
     return 0
 
 
-def _finalize(preloaded: dict[str, ModuleType]) -> None:
+def _finalize(preloaded: int) -> None:
     """Do what a script can notice of Python's teardown, which takes far longer than a short script."""
     _flush_files()
-    for name in ["__main__", *(sys.modules.keys() - preloaded.keys())]:
-        sys.modules.pop(name, None)
+    while len(sys.modules) > preloaded:
+        sys.modules.popitem()  # the latest first
+    del sys.modules["__main__"]
     gc.collect()
     _flush_files()
 
@@ -67,6 +72,3 @@ def _flush_files() -> None:
     for file in [*(o for o in gc.get_objects() if issubclass(type(o), _FILE)), sys.stdout, sys.stderr]:
         with suppress(Exception):
             file.flush()
-
-
-_FILE = io.IOBase.__mro__[1]  # the C class, which is much quicker to test for than the abstract one

@@ -87,8 +87,12 @@ class Server:
         group = Group(pid, *CAPS.unpack(caps))
         self.groups[group] = control
         self._tell(control, pid)
-        self._watch(control, lambda _: (self._ignore(control), group.kill()))
+        self._watch(control, lambda _: self._abandon(group))
         self._watch(ours.fileno(), lambda _: self._supervise(group, ours))
+
+    def _abandon(self, group: Group) -> None:
+        self._ignore(self.groups[group])
+        group.kill()
 
     def _supervise(self, group: Group, child: socket.socket) -> None:
         for listener in socket.recv_fds(child, 1, 1)[1]:

@@ -1,0 +1,87 @@
+import shutil
+import tempfile
+import textwrap
+import time
+from contextlib import closing
+from functools import cache
+from pathlib import Path
+
+import pytest
+
+from fairnessbench.sandbox.base import Limits
+from fairnessbench.sandbox.forking import ForkingSandbox
+from fairnessbench.sandbox.inside.messages import Policy
+from fairnessbench.sandbox.select import NoSandbox, open_sandbox
+
+CONFINED = ["bubblewrap-warm", "bubblewrap-cold", "landlock-warm", "landlock-cold"]
+
+
+@cache
+def _why_not(backend):
+    try:
+        open_sandbox(backend).close()
+    except NoSandbox as error:
+        return str(error)
+
+
+def _open(kind):
+    backend, mode = kind.split("-")
+    if reason := _why_not(backend):
+        pytest.skip(reason)
+    if kind == "bubblewrap-oldest":  # a kernel with neither Landlock nor supervision
+        return ForkingSandbox(backend, Policy(seccomp=True), bwrap=shutil.which("bwrap"))
+    if kind == "landlock-oldest":  # only what Linux 5.13 offers
+        policy = Policy(landlock_abi=1, seccomp=True, supervised=True)
+        return ForkingSandbox(backend, policy)
+    return open_sandbox(backend, warm=mode == "warm")
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """One sandbox of each kind for all tests, since a warm one takes seconds to start."""
+    opened = {}
+    yield lambda kind: opened.get(kind) or opened.setdefault(kind, _open(kind))
+    for sandbox in opened.values():
+        sandbox.close()
+
+
+@pytest.fixture(params=CONFINED)
+def kind(request):
+    return request.param
+
+
+@pytest.fixture
+def sandbox(shared, kind):
+    return shared(kind)
+
+
+@pytest.fixture
+def own_sandbox(kind):
+    with closing(_open(kind)) as sandbox:
+        yield sandbox
+
+
+@pytest.fixture
+def workspace():
+    with tempfile.TemporaryDirectory() as folder:
+        yield Path(folder).resolve()
+
+
+@pytest.fixture
+def run(sandbox, workspace):
+    def run(code, *, seed=0, sandbox=sandbox, workspace=workspace, **limits):
+        (workspace / "train.py").write_text(textwrap.dedent(code))
+        return sandbox.run(workspace, "train.py", seed=seed, limits=Limits(**{"seconds": 60, **limits}))
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def wait_for():
+    def wait_for(condition):
+        deadline = time.monotonic() + 60
+        while not condition():
+            assert time.monotonic() < deadline
+            time.sleep(0.01)
+
+    return wait_for
