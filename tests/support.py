@@ -6,6 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from fairnessbench.benchmark.entrants import make_entrant
 from fairnessbench.benchmark.episode import Episode, Job
 from fairnessbench.files.records import Settings
@@ -16,6 +18,11 @@ ROOT = Path(__file__).parents[1]
 COMMAND = [sys.executable, "-m", "fairnessbench"]
 SMALL_TASK = "german_spd_balance-age"
 STARTER = (ROOT / "fairnessbench/tasks/german/train.py").read_text()
+
+needs_data = pytest.mark.skipif(
+    not os.environ.get("FAIRNESSBENCH_DATA"),
+    reason="FAIRNESSBENCH_DATA names no folder with the larger datasets",
+)
 
 
 def cli(*arguments, status=0, env=None, cwd=None):

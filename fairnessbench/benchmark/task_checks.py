@@ -117,6 +117,6 @@ def _stale_marks(check: Check) -> list[str]:
         return []
     if stored is None:
         can_rank = now.powered and now.solvable
-        return [] if can_rank else ["it is not powered and solvable, and not marked so; --save marks it"]
+        return [] if can_rank else ["it is not powered and solvable, and not marked so (--save marks it)"]
     same = (stored.powered, stored.solvable) == (now.powered, now.solvable)
-    return [] if same else ["its marks differ from what was measured; --save renews them"]
+    return [] if same else ["its marks differ from what was measured (--save renews them)"]

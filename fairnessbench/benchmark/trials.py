@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from statistics import fmean
 
 import numpy as np
+import pandas as pd
 
 from fairnessbench.agents.controls.scripts import CONTROLS, TRIVIAL_CONTROLS, Briefing, trial_files
 from fairnessbench.benchmark.grading import BrokenStarter, Grader
-from fairnessbench.eval.metrics import Array
+from fairnessbench.eval.metrics import Array, confusion_counts
 from fairnessbench.eval.score import Yardstick
 from fairnessbench.eval.submission import InvalidSubmission, read_predictions
 from fairnessbench.eval.verdict import grade, yardsticks_for
@@ -47,7 +48,10 @@ def run_trials(grader: Grader, tasks: Sequence[Task]) -> list[Trial]:
         except (InvalidSubmission, WorkspaceError) as error:
             raise BrokenStarter(f"the starter, or a control built on it, failed: {error}") from error
     key = AnswerKey(rows.labels(split.cutoff.default if split.cutoff else None), rows.groups, starter)
-    return [_trial(grader, task, key, predictions) for task, predictions in zip(tasks, trials, strict=True)]
+    draws = bootstrap(key, rows.people, len(split.grouping.names), split.seed)
+    return [
+        _trial(grader, task, key, draws, predictions) for task, predictions in zip(tasks, trials, strict=True)
+    ]
 
 
 def mean_scores(trials: Sequence[Trial]) -> dict[str, float | None]:
@@ -66,23 +70,26 @@ def marks_from(task: Task, trials: Sequence[Trial]) -> Marks:
     return Marks(task.version, power, scores["reference"], max(trivial, default=None))
 
 
-def _trial(grader: Grader, task: Task, key: AnswerKey, predictions: Array) -> Trial:
+def _trial(grader: Grader, task: Task, key: AnswerKey, draws: Array, predictions: Array) -> Trial:
     rules = grader.rules(task)
     grades = {name: grade(rules, key, each) for name, each in zip(CONTROLS, predictions, strict=True)}
     power = None
     if grades["baseline"].status == "scored":
         starter = np.array([group.baseline.counts for group in grades["baseline"].groups])
-        power = min(
-            _gap_in_errors(yardstick, grader.split.seed) for yardstick in yardsticks_for(rules, starter)
-        )
+        power = min(_gap_in_errors(yardstick, draws) for yardstick in yardsticks_for(rules, starter))
     return Trial(power, {name: each.score for name, each in grades.items()})
 
 
-def _gap_in_errors(yardstick: Yardstick, seed: int) -> float:
-    """Resampling the rows is the same as drawing the counts from a multinomial."""
-    counts = yardstick.starter
-    draws = np.random.RandomState(seed).multinomial(
-        counts.sum(), counts.ravel() / counts.sum(), BOOTSTRAP_DRAWS
+def bootstrap(key: AnswerKey, people: Array, group_count: int, seed: int) -> Array:
+    """The starter's counts in resamples of whole people. People with like counts are drawn in one go."""
+    by_person = confusion_counts(
+        key.truth, key.starter, people * group_count + key.groups, (people.max() + 1) * group_count
     )
-    error = float(np.nanstd(yardstick.gap(draws.reshape(-1, *counts.shape)), ddof=1))
+    kinds = pd.DataFrame(by_person.reshape(-1, 4 * group_count)).value_counts(sort=False)
+    draws = np.random.RandomState(seed).multinomial(kinds.sum(), kinds / kinds.sum(), BOOTSTRAP_DRAWS)
+    return np.asarray(draws @ np.array(kinds.index.tolist())).reshape(-1, group_count, 4)
+
+
+def _gap_in_errors(yardstick: Yardstick, draws: Array) -> float:
+    error = float(np.nanstd(yardstick.gap(draws), ddof=1))
     return yardstick.starter_gap / error if error else 0  # no spread means that a rate is stuck at 0 or 1

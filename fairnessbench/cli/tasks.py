@@ -6,6 +6,7 @@ import typer
 from fairnessbench.cli import options
 from fairnessbench.cli.output import note, print_json, print_table, printable
 from fairnessbench.cli.tasks_check import check
+from fairnessbench.cli.tasks_new import new
 from fairnessbench.errors import InputError
 
 app = typer.Typer(no_args_is_help=True, help="List, look at, make and check tasks.")
@@ -107,4 +108,5 @@ def export(
         print(f"To grade your train.py, run this task with --models script:{folder / 'train.py'}")
 
 
+app.command()(new)
 app.command()(check)

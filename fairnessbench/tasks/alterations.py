@@ -84,7 +84,7 @@ def disguised(task: Task, parts: Parts, random: RandomState) -> Parts:
 
     def dress(rows: pd.DataFrame) -> pd.DataFrame:
         kept = rows[[name for name in rows.columns if name not in disguise["columns"]]]
-        return pd.concat([pd.DataFrame(masks(rows)), kept.replace(disguise["values"])], axis=1)
+        return pd.DataFrame(masks(rows) | dict(kept.replace(disguise["values"]).items()))
 
     return parts.each(dress)
 

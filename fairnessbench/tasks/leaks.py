@@ -24,7 +24,7 @@ def leaking_columns(table: pd.DataFrame) -> list[str]:
         if not pd.api.types.is_numeric_dtype(column):
             text = column.astype(str)
             column = text.map(rows["label"][fit].groupby(text[fit]).mean())
-        values = column.astype(float).rank().to_numpy()[:, None]
+        values = column.astype(float).rank(na_option="bottom").to_numpy()[:, None]
         tree = DecisionTreeClassifier(max_leaf_nodes=8, class_weight="balanced", random_state=0)
         return float(
             balanced_accuracy_score(labels[~fit], tree.fit(values[fit], labels[fit]).predict(values[~fit]))

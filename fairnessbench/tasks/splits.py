@@ -27,6 +27,7 @@ class Rows:
     csv: bytes
     outcomes: NDArray[Any]  # labels, or under +cutoff the numbers behind them
     groups: NDArray[Any]
+    people: NDArray[Any]  # a number for each row's person
 
     def labels(self, cutoff: float | None) -> NDArray[Any]:
         return self.outcomes if cutoff is None else (self.outcomes > cutoff).astype(int)
@@ -101,8 +102,9 @@ def make_parts(task: Task, source: Sequence[pd.DataFrame], seed: int) -> Parts:
 def divide(
     table: pd.DataFrame, person: str | None, shares: list[float], random: RandomState
 ) -> list[pd.DataFrame]:
-    """Shuffle, and cut at these shares of the people. All of a person's rows stay together."""
+    """Shuffle, and cut at these shares of the people. A person's rows stay together, under one index value."""
     people = pd.factorize(table[person])[0] if person else np.arange(len(table))
+    table = table.set_axis(pd.Index(people))
     count = people.max() + 1
     places = np.argsort(random.permutation(count))[people]
     part = np.searchsorted([int(share * count) for share in shares], places, side="right")
@@ -118,7 +120,8 @@ def make_split(task: Task, source: Sequence[pd.DataFrame], seed: int) -> Split:
     withheld = [outcome, *task.group_columns] if "blind" in task.variants else [outcome]
 
     def rows(part: pd.DataFrame) -> Rows:
-        return Rows(_csv(part.drop(columns=withheld)), part[outcome].to_numpy(), grouping.of(part))
+        people = pd.factorize(part.index)[0]
+        return Rows(_csv(part.drop(columns=withheld)), part[outcome].to_numpy(), grouping.of(part), people)
 
     starter, description = starter_and_description(task)
     return Split(

@@ -66,6 +66,12 @@ def test_styles_differ_in_what_they_ask_for(preparation, tmp_path, style, phrase
     assert (messages[-1].text == "Your next reply must also have: Fact check.") == (style == "research")
 
 
+def test_an_agent_cannot_finish_blind_after_a_failed_edit(preparation, tmp_path):
+    edit = ("edit_file", {"path": "train.py", "old_text": "absent", "new_text": ""})
+    result, seen, _ = converse(preparation, tmp_path, Say(calls=[edit, ("final_answer", {})]))
+    assert "Not submitted" in seen[1] and result.steps == 2
+
+
 def test_an_interrupted_episode_goes_on_without_paying_twice(preparation, tmp_path):
     steps = following(
         calling("edit_with_instruction", path="made.py", instruction="Write a file."),
