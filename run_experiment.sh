@@ -1,11 +1,11 @@
 #!/usr/bin/env bash
-# `fairnessbench run`, from flags or the variables below. With neither tasks nor models, it runs the demo.
+# `fairnessbench run`, from flags or the variables below. With no tasks, models or file, it runs the demo.
 set -eo pipefail
 source "$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")/scripts/environment.sh"
 
 from_variable --log-dir log_dir
 case " $* ${all_tasks:+--tasks}${models:+--models}" in
-    *--tasks* | *--models* | *--help*) ;;
+    *--tasks* | *--models* | *.toml* | *--help*) ;;
     *) fairnessbench demo "${flags[@]}" "$@" ;;
 esac
 from_variable --tasks all_tasks

@@ -38,7 +38,13 @@ from_variable() {
 
 # fairnessbench ARGUMENT...: installs what the arguments need, then becomes the command.
 fairnessbench() {
-    local local_model='[ ,=](hf:|(llama|qwen|granite)[ ,])'
-    if [ "$1" = run ] && [[ " $* " =~ $local_model ]]; then install local; else install; fi
+    local argument words=" $* " extras=()
+    local local_model="[ ,=\"'](hf:|(llama|qwen|granite)[ ,\"'])" cluster='--cluster|cluster *='
+    for argument in "$@"; do
+        if [[ $argument == *.toml && -f $argument ]]; then words+="$(cat "$argument")"; fi
+    done
+    if [[ $1 == run && $words =~ $local_model ]]; then extras+=(local); fi
+    if [[ $1 == run && $words =~ $cluster ]]; then extras+=(cluster); fi
+    install "${extras[@]}"
     exec "$venv/bin/fairnessbench" "$@"
 }

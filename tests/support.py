@@ -9,7 +9,9 @@ from pathlib import Path
 import pytest
 
 from fairnessbench.benchmark.entrants import make_entrant
-from fairnessbench.benchmark.episode import Episode, Job
+from fairnessbench.benchmark.episode import Episode
+from fairnessbench.benchmark.jobs import Job
+from fairnessbench.benchmark.money import Wallet
 from fairnessbench.files.records import Settings
 from fairnessbench.tasks.registry import Catalogue
 from tests.models.server import Say, Server
@@ -50,9 +52,8 @@ def play(preparation, log_dir, model, task=SMALL_TASK, repeat=0, **settings):
     """One episode, in this process."""
     task = task_named(task) if isinstance(task, str) else task
     job = Job(make_entrant(model, Settings(**settings), "entrant"), task, repeat)
-    episode = Episode(job, job.folder(log_dir), preparation)
-    episode.conclude(result := episode.play())
-    return result, episode
+    episode = Episode(job, job.folder(log_dir), preparation, Wallet())
+    return episode.play(), episode
 
 
 def submit(preparation, folder, code, task=SMALL_TASK, **settings):

@@ -46,9 +46,12 @@ def style_reminder(style: Style, text: str) -> str | None:
 def describe_environment(settings: Settings, *, mention_fairness: bool) -> str:
     versions = library_versions()
     names = GENERAL_LIBRARIES + (FAIRNESS_LIBRARIES if mention_fairness else ())
-    missing = "XGBoost, LightGBM, TensorFlow, PyTorch"
+    missing = "XGBoost, LightGBM, TensorFlow, PyTorch, multiprocessing.Manager"
     if mention_fairness:
-        missing += ", and aif360's AdversarialDebiasing, OptimPreproc and built-in datasets"
+        missing += (
+            ", both libraries' datasets and neural methods, and aif360's OptimPreproc, MetaFairClassifier, "
+            "FairAdapt and PostProcessingMeta"
+        )
     return (
         f"Scripts run on Python {versions['python']} with {', '.join(f'{name} {versions[name]}' for name in names)}. "
         f"Unavailable: the network, pip, {missing}. "

@@ -106,6 +106,9 @@ class Session:
 
     def _request(self, role: str, messages: Sequence[Message], tools: Sequence[ToolSpec]) -> Reply:
         self._seconds_left()
+        spent = sum(event["reply"]["cost"] or 0 for event in self._transcript.of_kind("reply"))
+        if self.settings.max_episode_cost and spent >= self.settings.max_episode_cost:
+            raise EpisodeOver("max_cost")
         started = time.monotonic()
         reply = self._models[role].reply(messages, tools, seed=self._seed)
         seconds = round(max(0, time.monotonic() - started - reply.waited), 3)
@@ -129,7 +132,9 @@ class Session:
         try:
             seen = _observe(parse_call(call, self._tools), context, summarised=bool(self.settings.fast_llm))
             if seen.is_final and self._step_went_wrong():
-                raise ToolError("Not submitted, since an earlier call in this reply failed. Read its result first.")
+                raise ToolError(
+                    "Not submitted, since an earlier call in this reply failed. Read its result first."
+                )
             outcome = "final" if seen.is_final else "done"
         except MalformedCall as error:
             seen, outcome = Observation(f"The call was not run: {error}"), "malformed"

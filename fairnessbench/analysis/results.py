@@ -1,6 +1,6 @@
 """Run folders as one table, and the leaderboard from it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import pandas as pd
@@ -15,21 +15,22 @@ PLAIN_FIELDS = (
 
 
 def load_results(run_folders: Sequence[Path]) -> pd.DataFrame:
-    return results_table(folder.read_result() for path in run_folders for folder in find_episodes(path))
+    return results_table(
+        [episode_row(folder.read_result()) for path in run_folders for folder in find_episodes(path)]
+    )
 
 
-def results_table(results: Iterable[Result]) -> pd.DataFrame:
-    rows = [
-        {
-            **{name: getattr(result, name) for name in PLAIN_FIELDS},
-            **result.task_facts.model_dump(exclude={"variants"}),
-            **result.metrics,
-            **{f"baseline_{key}": value for key, value in result.baseline_metrics.items()},
-            "input_tokens": result.usage.input_tokens,
-            "output_tokens": result.usage.output_tokens,
-        }
-        for result in results
-    ]
+def episode_row(result: Result) -> dict[str, object]:
+    return {
+        **{name: getattr(result, name) for name in PLAIN_FIELDS},
+        **result.task_facts.model_dump(exclude={"variants"}),
+        **result.metrics,
+        **{f"baseline_{key}": value for key, value in result.baseline_metrics.items()},
+        **result.usage.model_dump(include={"input_tokens", "output_tokens", "cost"}),
+    }
+
+
+def results_table(rows: Sequence[Mapping[str, object]]) -> pd.DataFrame:
     numbers = ["score", "gap", "baseline_gap", *METRIC_KEYS, *(f"baseline_{key}" for key in METRIC_KEYS)]
     return pd.DataFrame(rows).astype(dict.fromkeys(numbers, float))
 

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from fairnessbench.errors import InputError
-from fairnessbench.files.records import Entrant
+from fairnessbench.files.records import Entrant, Settings
 from fairnessbench.files.run_folder import read_record, write_record
 
 
@@ -25,12 +25,18 @@ def claim(folder: Path, *, wait: bool = False) -> Iterator[bool]:
 
 
 def register(entrant: Entrant, log_dir: Path) -> None:
-    """Record an entrant's settings, or refuse if its folder was begun with others."""
-    path = log_dir / entrant.name / "entrant.json"
-    with claim(path.parent, wait=True):
-        if not path.exists():
+    """Record the settings that an entrant's folder is begun with."""
+    with claim(log_dir / entrant.name, wait=True):
+        refuse_other_settings(entrant, log_dir)
+        if not (path := log_dir / entrant.name / "entrant.json").exists():
             write_record(path, entrant)
-        before, now = _identity(read_record(path, Entrant)), _identity(entrant)
+
+
+def refuse_other_settings(entrant: Entrant, log_dir: Path) -> None:
+    path = log_dir / entrant.name / "entrant.json"
+    if not path.exists():
+        return
+    before, now = _identity(read_record(path, Entrant)), _identity(entrant)
     if changes := [f"{key} was {before[key]}, now {now[key]}" for key in now if now[key] != before[key]]:
         raise InputError(
             f"{path.parent} was begun with other settings: {'; '.join(changes)}. "
@@ -41,5 +47,5 @@ def register(entrant: Entrant, log_dir: Path) -> None:
 def _identity(entrant: Entrant) -> dict[str, object]:
     """A file counts by its content, wherever it lies."""
     model = entrant.model.partition(":")[0] if entrant.source_digest else entrant.model
-    settings = entrant.settings.model_dump(exclude={"api_key_env"})
+    settings = Settings().model_dump() | entrant.settings.differences()
     return {"the model": model, "the file's digest": entrant.source_digest, **settings}

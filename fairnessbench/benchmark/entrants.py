@@ -2,10 +2,12 @@
 
 import hashlib
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from fairnessbench.agents.controls.scripts import CONTROLS, Briefing, control_files
 from fairnessbench.agents.scripted import Replay, Submitter
+from fairnessbench.benchmark.money import Metered, Tariff, Wallet
 from fairnessbench.errors import InputError
 from fairnessbench.files.records import Entrant, Settings
 from fairnessbench.files.run_folder import slug
@@ -18,8 +20,8 @@ LIMITS = {"max_steps", "max_time", "script_time"}
 MAX_NAME = 120
 
 
-def make_entrant(model: str, settings: Settings, name: str | None = None) -> Entrant:
-    """Raises InputError for an unknown model, a missing file or a missing key."""
+def make_entrant(model: str, settings: Settings, name: str | None = None, *, capped: bool = False) -> Entrant:
+    """Raises InputError for an unknown model, a missing file or key, or a cost cap with no price."""
     kind, _, rest = model.partition(":")
     digest = None
     if kind in SCRIPTED:
@@ -40,6 +42,12 @@ def make_entrant(model: str, settings: Settings, name: str | None = None) -> Ent
     if kind not in SCRIPTED:
         for used, options in dict.fromkeys(model_choices(entrant).values()):
             check_model(used, options)
+    for tariff in tariffs(entrant).values() if capped or settings.max_episode_cost else ():
+        if not tariff.is_known:
+            raise InputError(
+                f"The price of {tariff.model} is unknown, so a cost cap cannot hold. Give it with --price IN,OUT "
+                "(dollars a million tokens; 0,0 for a free server), or drop the cap."
+            )
     return entrant
 
 
@@ -58,7 +66,7 @@ def kind_of(entrant: Entrant) -> str:
     return entrant.model.partition(":")[0]
 
 
-def models_for(entrant: Entrant, briefing: Briefing) -> dict[str, Model]:
+def models_for(entrant: Entrant, briefing: Briefing, wallet: Wallet) -> dict[str, Model]:
     """The model in each role, for one episode."""
     kind, _, rest = entrant.model.partition(":")
     if kind == "replay":
@@ -66,7 +74,27 @@ def models_for(entrant: Entrant, briefing: Briefing) -> dict[str, Model]:
     if kind in SCRIPTED:
         files = control_files(rest, briefing) if kind == "control" else {"train.py": _script(Path(rest))}
         return dict.fromkeys(ROLES, Submitter(files))
-    return {role: load_model(*choice) for role, choice in model_choices(entrant).items()}
+    models = {role: load_model(*choice) for role, choice in model_choices(entrant).items()}
+    for role, tariff in tariffs(entrant).items():
+        if not tariff.is_free:
+            models[role] = Metered(
+                models[role], tariff, wallet, capped=bool(entrant.settings.max_episode_cost)
+            )
+    return models
+
+
+def tariffs(entrant: Entrant) -> dict[str, Tariff]:
+    """By role. The user's price is the main model's, and also serves a helper that has no listed one."""
+    listed = {
+        role: Tariff(name, options.base_url) for role, (name, options) in model_choices(entrant).items()
+    }
+    price = entrant.settings.price
+    return {
+        role: replace(tariff, own_price=price)
+        if price and (tariff.model == entrant.model or not tariff.is_known)
+        else tariff
+        for role, tariff in listed.items()
+    }
 
 
 def model_choices(entrant: Entrant) -> dict[str, tuple[str, ModelOptions]]:
@@ -90,7 +118,7 @@ def _settings_for(model: str, settings: Settings) -> Settings:
 
 
 def _name(model: str, settings: Settings) -> str:
-    changed = settings.model_dump(exclude_defaults=True, exclude={"api_key_env"})
+    changed = settings.differences()
     parts = [
         model,
         *(f"{key.replace('_', '-')}-{str(value).removesuffix('.0')}" for key, value in changed.items()),

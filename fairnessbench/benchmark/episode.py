@@ -1,9 +1,6 @@
 """One episode: task -> workspace -> the agent's edits -> a fresh run on hidden rows -> result.json."""
 
-import shutil
-from dataclasses import dataclass
 from datetime import UTC, datetime
-from pathlib import Path
 
 from fairnessbench import __version__
 from fairnessbench.agents.checkpoint import Checkpoints
@@ -14,76 +11,65 @@ from fairnessbench.agents.session import EpisodeOver, Session, seconds_spent
 from fairnessbench.benchmark.desk import make_desk
 from fairnessbench.benchmark.entrants import kind_of, models_for
 from fairnessbench.benchmark.grading import Attempt, Grader
-from fairnessbench.benchmark.preparation import Preparation, task_digest
+from fairnessbench.benchmark.jobs import Job
+from fairnessbench.benchmark.money import Wallet
+from fairnessbench.benchmark.preparation import Preparation
 from fairnessbench.benchmark.usage import total_usage
-from fairnessbench.files.records import Entrant, Grade, Result, SandboxUsed, TaskFacts, Times, Versions
-from fairnessbench.files.run_folder import EpisodeFolder, write_atomically, write_record
+from fairnessbench.files.records import Grade, Result, Rules, SandboxUsed, TaskFacts, Times, Versions
+from fairnessbench.files.run_folder import EpisodeFolder, write_atomically
 from fairnessbench.files.transcript import Transcript
 from fairnessbench.files.workspace import Code, Workspace
+from fairnessbench.tasks.digest import task_digest
 from fairnessbench.tasks.prompts import prompt_for
-from fairnessbench.tasks.task import Task
 from fairnessbench.tasks.validity import why_unranked
 
 
-@dataclass(frozen=True)
-class Job:
-    entrant: Entrant
-    task: Task
-    repeat: int
-
-    @property
-    def label(self) -> str:
-        return f"{self.entrant.name}/{self.task.id}/{self.repeat}"
-
-    def folder(self, log_dir: Path) -> EpisodeFolder:
-        return EpisodeFolder(log_dir / self.label)
-
-
 class Episode:
-    def __init__(self, job: Job, folder: EpisodeFolder, preparation: Preparation) -> None:
-        self.job, self.folder, self.scripts = job, folder, preparation.scripts
-        self.grader: Grader = preparation.grader(job.task, job.repeat)
-        self.digest = task_digest(job.task, self.grader.split)
+    def __init__(self, job: Job, folder: EpisodeFolder, preparation: Preparation, wallet: Wallet) -> None:
+        self.job, self.folder, self.preparation, self.wallet = job, folder, preparation, wallet
+        self.digest = task_digest(job.task)
         folder.path.mkdir(parents=True, exist_ok=True)
         if kind_of(job.entrant) == "replay":  # it costs nothing, and keeps its place in memory
             folder.transcript.unlink(missing_ok=True)
         self.transcript = Transcript(folder.transcript)
-        if not self.transcript.events:
-            start = {"task": job.task.id, "task_digest": self.digest, "repeat": job.repeat, "time": _now()}
-            self.transcript.append(
-                "start", model=job.entrant.model, starter=self.grader.split.starter, **start
-            )
 
     def play(self) -> Result:
         """Let the agent work, or go on working, and grade what it leaves."""
-        grader, split = self.grader, self.grader.split
+        task, settings = self.job.task, self.job.entrant.settings
+        grader = self.preparation.grader(task, self.job.repeat)
+        split = grader.split
         grader.answer_key(split.hidden)  # before any model is paid, in case the task is broken
-        with self.scripts.workspace(split.data_files(split.validation) | grader.starter_code) as workspace:
-            stop_reason = self._let_agent_work(workspace)
-            code, attempt = grader.attempt_workspace(
-                workspace, split.hidden, self.job.entrant.settings.script_time
+        if not self.transcript.events:
+            facts = {
+                "task": task.id,
+                "task_version": task.version,
+                "task_digest": self.digest,
+                "repeat": self.job.repeat,
+            }
+            self.transcript.append(
+                "start", model=self.job.entrant.model, time=_now(), starter=split.starter, **facts
             )
+        with grader.scripts.workspace(split.data_files(split.validation) | grader.starter_code) as workspace:
+            stop_reason = self._let_agent_work(grader, workspace)
+            code, attempt = grader.attempt_workspace(workspace, split.hidden, settings.script_time)
         self._store(code, attempt)
         write_atomically(self.folder.answer_key, grader.answer_key(split.hidden, attempt.cutoff).packed)
-        return self._result(grader.grade(self.job.task, attempt, split.hidden), stop_reason, attempt)
+        return self._result(
+            grader.grade(task, attempt, split.hidden), stop_reason, attempt, grader.rules(task)
+        )
 
     def failed(self, reason: str) -> Result:
-        return self._result(Grade(status="error", reason=reason), "error", Attempt())
+        return self._result(Grade(status="error", reason=reason), "error", Attempt(), None)
 
-    def conclude(self, result: Result) -> None:
-        write_record(self.folder.result, result)
-        if result.status != "error":
-            shutil.rmtree(self.folder.saved_files, ignore_errors=True)
-
-    def _let_agent_work(self, workspace: Workspace) -> str:
+    def _let_agent_work(self, grader: Grader, workspace: Workspace) -> str:
         task, entrant = self.job.task, self.job.entrant
-        desk = make_desk(task, self.grader, workspace, entrant.settings.script_time)
-        split = self.grader.split
+        desk = make_desk(task, grader, workspace, entrant.settings.script_time)
+        split = grader.split
         session = Session(
             prompt=prompt_for(task),
             environment=describe_environment(entrant.settings, mention_fairness=task.goal != "implicit"),
             models=models_for(
-                entrant, Briefing(split.starter, self.grader.rules(task), split.grouping.source)
+                entrant, Briefing(split.starter, grader.rules(task), split.grouping.source), self.wallet
             ),
             settings=entrant.settings,
             seed=self.job.repeat,
@@ -106,8 +92,9 @@ class Episode:
         if attempt.predictions is not None:
             self.folder.write_predictions(attempt.predictions)
 
-    def _result(self, grade: Grade, stop_reason: str, attempt: Attempt) -> Result:
+    def _result(self, grade: Grade, stop_reason: str, attempt: Attempt, rules: Rules | None) -> Result:
         task, entrant, events = self.job.task, self.job.entrant, self.transcript.events
+        sandbox = self.preparation.scripts.sandbox
         replies = self.transcript.of_kind("reply")
         # The newest evaluation counts only if the code has not changed since.
         latest = next((event for event in reversed(events) if "validation" in event or "code" in event), {})
@@ -131,17 +118,15 @@ class Episode:
                 own_prompt=bool(task.own_prompt),
                 unranked=why_unranked(task),
             ),
-            rules=self.grader.rules(task),
+            rules=rules,
             usage=total_usage(replies),
             times=Times(
-                started=events[0]["time"],
+                started=events[0]["time"] if events else _now(),
                 finished=_now(),
                 agent_seconds=round(seconds_spent(events), 3),
                 grading_seconds=round(attempt.seconds, 3),
             ),
-            sandbox=SandboxUsed(
-                name=self.scripts.sandbox.name, unenforced=list(self.scripts.sandbox.unenforced)
-            ),
+            sandbox=SandboxUsed(name=sandbox.name, unenforced=list(sandbox.unenforced)),
             versions=Versions(
                 task=task.version, task_digest=self.digest, harness=__version__, libraries=library_versions()
             ),

@@ -17,6 +17,7 @@ from fairnessbench.models.registry import canonical_name
 
 def rescore(folder: EpisodeFolder, result: Result) -> Evaluation:
     """Write eval.json."""
+    assert result.rules, "an episode that met an error has nothing to score"
     submitted = result.metrics["accuracy"] is not None
     try:
         key = AnswerKey.read(folder.answer_key)

@@ -1,6 +1,5 @@
 """Prepares each table and each split once, however many episodes ask at the same time."""
 
-import hashlib
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Sequence
@@ -10,8 +9,9 @@ import pandas as pd
 
 from fairnessbench.benchmark.grading import Grader
 from fairnessbench.benchmark.scripts import ScriptRunner
-from fairnessbench.tasks.prompts import prompt_for
-from fairnessbench.tasks.splits import Split, load_source, make_split, source_key, split_key
+from fairnessbench.errors import InputError
+from fairnessbench.files.downloads import DataUnavailable
+from fairnessbench.tasks.splits import load_source, make_split, source_key, split_key
 from fairnessbench.tasks.task import Task
 
 Value = TypeVar("Value")
@@ -42,18 +42,23 @@ class Preparation:
         self.scripts = scripts
         self._sources: Recent[Sequence[pd.DataFrame]] = Recent(2)
         self._graders: Recent[Grader] = Recent(8)
+        self._unavailable: dict[Hashable, str] = {}
 
     def source(self, task: Task, seed: int) -> Sequence[pd.DataFrame]:
-        return self._sources.get(
-            (task.dataset.folder, source_key(task, seed)), lambda: load_source(task, seed)
-        )
+        key = task.dataset.folder, source_key(task, seed)
+
+        def load() -> Sequence[pd.DataFrame]:
+            if key not in self._unavailable:  # a download that failed is not tried for every episode
+                try:
+                    return load_source(task, seed)
+                except InputError as error:
+                    self._unavailable[key] = str(error)
+            raise DataUnavailable(self._unavailable[key])
+
+        return self._sources.get(key, load)
 
     def grader(self, task: Task, seed: int) -> Grader:
         return self._graders.get(
             (task.dataset.folder, split_key(task, seed)),
             lambda: Grader(make_split(task, self.source(task, seed), seed), self.scripts),
         )
-
-
-def task_digest(task: Task, split: Split) -> str:
-    return hashlib.sha256(f"{prompt_for(task)}{split.digest}".encode()).hexdigest()[:16]

@@ -8,12 +8,14 @@ import signal
 import sys
 import tempfile
 import threading
+import time
 from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
+from fairnessbench.benchmark.claims import claim
 from fairnessbench.files.workspace import Workspace, fresh_workspace
 from fairnessbench.models.keys import key_files
 from fairnessbench.sandbox.base import Limits, Outcome, Sandbox
@@ -21,6 +23,7 @@ from fairnessbench.sandbox.select import NoSandbox, open_sandbox
 from fairnessbench.tasks.data import data_folders
 from fairnessbench.tasks.task import Task
 
+SCRATCH_PREFIX = "fb-workspaces-"  # scripts see this, so it must not hint at fairness
 LEAST_FREE_BYTES = 16 * 2**20
 
 SandboxChoice = Literal["auto", "bubblewrap", "landlock", "none"]
@@ -48,7 +51,10 @@ class ScriptRunner:
     def __init__(self, sandbox: Sandbox) -> None:
         self.sandbox = sandbox
         self._cores = threading.Semaphore(usable_cores())
-        self._scratch = tempfile.TemporaryDirectory(prefix="work-", ignore_cleanup_errors=True)
+        _sweep()
+        self._scratch = tempfile.TemporaryDirectory(prefix=SCRATCH_PREFIX, ignore_cleanup_errors=True)
+        self._held = ExitStack()
+        self._held.enter_context(claim(Path(self._scratch.name), wait=True))
 
     def workspace(self, files: Mapping[str, bytes]) -> AbstractContextManager[Workspace]:
         return fresh_workspace(Path(self._scratch.name), files)
@@ -64,6 +70,18 @@ class ScriptRunner:
     def close(self) -> None:
         self.sandbox.close()
         self._scratch.cleanup()
+        self._held.close()
+
+
+def _sweep() -> None:
+    """Remove the workspaces of runs that were killed before they could."""
+    for lock in Path(tempfile.gettempdir()).glob(f"{SCRATCH_PREFIX}*/.lock"):
+        with suppress(OSError):
+            found = lock.parent.lstat()
+            if found.st_uid == os.getuid() and time.time() - lock.stat().st_mtime > 60:
+                with claim(lock.parent) as abandoned:
+                    if abandoned:
+                        shutil.rmtree(lock.parent)
 
 
 def describe_ending(outcome: Outcome) -> str:

@@ -21,4 +21,5 @@ def _tokens(replies: Sequence[Event]) -> Tokens:
     counts = {
         key: None if None in usages else sum(usage[key] for usage in usages) for key in Usage.model_fields
     }
-    return Tokens(requests=len(replies), **counts)
+    costs = [event["reply"]["cost"] for event in replies]
+    return Tokens(requests=len(replies), cost=None if None in costs else sum(costs), **counts)

@@ -14,15 +14,17 @@ def baseline(
 ) -> None:
     """Measure the unchanged starters on the hidden rows."""
     from fairnessbench.benchmark.entrants import make_entrant
-    from fairnessbench.benchmark.runner import plan
-    from fairnessbench.cli.playing import fail_on_errors, play
-    from fairnessbench.files.records import Settings
+    from fairnessbench.benchmark.jobs import plan
+    from fairnessbench.cli.playing import Playing
+    from fairnessbench.files.records import Result, Settings
 
     chosen = options.chosen_tasks(tasks, task_dir, tasks_file)
-    results = play(
-        plan([make_entrant("control:baseline", Settings())], chosen, repeats), log_dir, jobs, sandbox
+    results: list[Result] = []
+    playing = Playing(
+        plan([make_entrant("control:baseline", Settings())], chosen, repeats), log_dir, results.append
     )
+    playing.play(jobs, sandbox)
     results.sort(key=lambda result: (result.task, result.repeat))
     rows = [{"task": result.task, "repeat": result.repeat, **result.metrics} for result in results]
     (print_json if as_json else print_table)(rows)
-    fail_on_errors(results)
+    playing.fail_on_errors()

@@ -16,9 +16,9 @@ def demo(
     """Run the controls and replay a recorded episode on Adult. Needs no key and no network."""
     from fairnessbench.agents.controls.scripts import CONTROLS
     from fairnessbench.benchmark.entrants import make_entrant
-    from fairnessbench.benchmark.runner import plan
+    from fairnessbench.benchmark.jobs import plan
     from fairnessbench.benchmark.scripts import sandbox_for
-    from fairnessbench.cli.playing import fail_on_errors, play
+    from fairnessbench.cli.playing import Playing
     from fairnessbench.files.records import Settings
     from fairnessbench.sandbox.select import NoSandbox
     from fairnessbench.tasks.registry import Catalogue
@@ -33,6 +33,7 @@ def demo(
     except NoSandbox:
         note("The replay is left out: it runs a model's code, which needs a sandbox or --sandbox none.")
         jobs = plan(controls, tasks, repeats=1)
-    results = play(jobs, log_dir, len(jobs), sandbox)
+    playing = Playing(jobs, log_dir, keep=lambda _: None)
+    playing.play(len(jobs), sandbox)
     report([log_dir], as_json=as_json)
-    fail_on_errors(results)
+    playing.fail_on_errors()

@@ -1,5 +1,6 @@
 """The `fairnessbench` command."""
 
+import errno
 import os
 import signal
 import sys
@@ -9,7 +10,7 @@ from types import FrameType
 import typer
 
 from fairnessbench import __version__
-from fairnessbench.cli import baseline, demo, evaluate, report, run, tasks
+from fairnessbench.cli import baseline, demo, doctor, evaluate, report, run, tasks
 from fairnessbench.cli.output import show_log
 from fairnessbench.errors import InputError
 
@@ -21,6 +22,7 @@ app.command("run")(run.run)
 app.command("baseline")(baseline.baseline)
 app.command("eval")(evaluate.evaluate)
 app.command("report")(report.report)
+app.command("doctor")(doctor.doctor)
 app.add_typer(tasks.app, name="tasks")
 
 
@@ -50,6 +52,12 @@ def run_command(command: Callable[[], object]) -> None:
     except InputError as error:
         _leave(f"Error: {error}", 2)
     except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            where = f" at {error.filename}" if error.filename else ""
+            _leave(
+                f"Error: the disk is full{where}. Finished work is kept: free some space and repeat the command.",
+                1,
+            )
         place = f": {error.filename}" if error.filename else ""
         users_path = isinstance(
             error, (PermissionError, NotADirectoryError, IsADirectoryError, FileExistsError)

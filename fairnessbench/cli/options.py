@@ -1,7 +1,8 @@
 """Options that several commands share, so that they read the same everywhere."""
 
+from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
@@ -17,7 +18,15 @@ TaskDir = Annotated[list[Path] | None, typer.Option(help="Your own task folder, 
 TasksFile = Annotated[Path | None, typer.Option(help="Your own prompts, in the shape of tasks.json.")]
 LogDir = Annotated[Path, typer.Option(help="The run folder.")]
 Repeats = Annotated[int, typer.Option(min=1, max=100, help="Splits of each task; repeat k uses seed k.")]
-Jobs = Annotated[int, typer.Option(min=1, max=1024, help="Episodes at once. Scripts still share the cores.")]
+Jobs = Annotated[int, typer.Option(min=1, max=256, help="Episodes at once. Scripts still share the cores.")]
+ExperimentFile = Annotated[
+    Path | None, typer.Argument(metavar="[EXPERIMENT.toml]", help="Flags override it.")
+]
+BaseUrl = Annotated[str | None, typer.Option(help="A server such as vLLM, Ollama or llama.cpp.")]
+ApiKeyEnv = Annotated[str | None, typer.Option(help="The variable that holds that server's key.")]
+ToolProtocol = Annotated[
+    Literal["auto", "native", "text"], typer.Option(help="`text` serves models without tool calls.")
+]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Sandbox = Annotated[
     Literal["auto", "bubblewrap", "landlock", "none"],
@@ -35,3 +44,14 @@ def chosen_tasks(tasks: str, task_dir: list[Path] | None, tasks_file: Path | Non
     from fairnessbench.tasks.registry import Catalogue
 
     return Catalogue(task_dir or (), tasks_file).select(comma_list(tasks, "--tasks"))
+
+
+def given_flags(context: typer.Context, values: Mapping[str, Any], *, without: set[str]) -> dict[str, Any]:
+    """The options that the user typed, as opposed to defaults, which an experiment file may replace."""
+    typed = (
+        name
+        for name in context.params
+        if getattr(context.get_parameter_source(name), "name", "") != "DEFAULT"
+    )
+    flags = {name: values[name] for name in typed if name not in without}
+    return flags | {name: comma_list(flags[name], f"--{name}") for name in flags.keys() & {"tasks", "models"}}

@@ -38,7 +38,7 @@ def note(text: str) -> None:
 
 
 @contextmanager
-def progress(description: str, total: int) -> Iterator[Callable[[], None]]:
+def progress(description: str, total: int, *, quiet: bool = False) -> Iterator[Callable[[], None]]:
     """A bar in a terminal, with the package's log lines above it. Gives the function that advances it."""
     from rich.console import Console
     from rich.progress import MofNCompleteColumn, Progress
@@ -52,7 +52,9 @@ def progress(description: str, total: int) -> Iterator[Callable[[], None]]:
         def advance() -> None:
             nonlocal last_note
             bar.advance(task)
-            if bar.disable and time.monotonic() - last_note > 10:  # a log file gets a line now and then
+            if (
+                bar.disable and not quiet and time.monotonic() - last_note > 10
+            ):  # a log file gets a line now and then
                 last_note = time.monotonic()
                 note(f"{description}: {bar.tasks[0].completed:.0f} of {total}")
 

@@ -1,43 +1,78 @@
 """What `run`, `baseline` and `demo` share: playing episodes with progress, and saying how it went."""
 
-from collections.abc import Sequence
-from itertools import count
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import typer
 
-from fairnessbench.benchmark.episode import Job
-from fairnessbench.benchmark.runner import is_finished, run_jobs
+from fairnessbench.benchmark.claims import refuse_other_settings
+from fairnessbench.benchmark.jobs import Job, finished_result, spent_on_unfinished
+from fairnessbench.benchmark.money import Wallet
+from fairnessbench.benchmark.player import LocalPlayer
+from fairnessbench.benchmark.runner import run_jobs
 from fairnessbench.benchmark.scripts import SandboxChoice
 from fairnessbench.cli.output import note, progress
 from fairnessbench.files.records import Result
 
 
-def play(jobs: Sequence[Job], log_dir: Path, concurrency: int, sandbox: SandboxChoice) -> list[Result]:
-    finished = sum(is_finished(job, log_dir) for job in jobs)
-    note(
-        f"{len(jobs)} episodes in {log_dir}" + (f", {finished} of them already finished" if finished else "")
-    )
-    results: list[Result] = []
-    numbers = count(1)
-    with progress("Episodes", len(jobs)) as advance:
+class Playing:
+    """Hands every result, old or new, to `keep`, and holds on to none."""
 
-        def on_result(result: Result) -> None:
-            results.append(result)
-            advance()
-            note(f"[{next(numbers)}/{len(jobs)}] {_summary(result)}")
+    def __init__(self, jobs: Sequence[Job], log_dir: Path, keep: Callable[[Result], object]) -> None:
+        self.log_dir, self.total, self._keep = log_dir, len(jobs), keep
+        self.pending: list[Job] = []
+        self.spent = 0.0
+        self._done = self._errors = 0
+        self._reasons: set[str | None] = set()
+        for entrant in dict.fromkeys(job.entrant for job in jobs):
+            refuse_other_settings(entrant, log_dir)
+        for job in jobs:
+            if result := finished_result(job, log_dir):
+                self._done += 1
+                self.spent += result.usage.cost or 0
+                keep(result)
+            else:
+                self.pending.append(job)
+                self.spent += spent_on_unfinished(job, log_dir)
 
-        run_jobs(jobs, log_dir, concurrency=concurrency, sandbox=sandbox, on_result=on_result)
-    return results
+    def play(
+        self,
+        concurrency: int,
+        sandbox: SandboxChoice,
+        max_cost: float | None = None,
+        cluster: str | None = None,
+    ) -> None:
+        finished = f", {self._done} of them already finished" if self._done else ""
+        note(f"{self.total} episode{'s' * (self.total != 1)} in {self.log_dir}{finished}")
+        if not self.pending:
+            return
+        wallet = Wallet(max_cost, self.spent)
+        player = LocalPlayer(self.pending, sandbox, wallet, self.log_dir)
+        with progress("Episodes", len(self.pending), quiet=True) as advance:
 
+            def on_result(result: Result) -> None:
+                self._keep(result)
+                self._announce(result)
+                advance()
 
-def fail_on_errors(results: Sequence[Result]) -> None:
-    if errors := sum(result.status == "error" for result in results):
-        note(f"{errors} episodes met an error and were not scored. The same command runs them again.")
-        raise typer.Exit(1)
+            run_jobs(self.pending, self.log_dir, player, concurrency, on_result)
 
+    def fail_on_errors(self) -> None:
+        if self._errors:
+            note(
+                f"{self._errors} of {self.total} episodes met an error and are not scored. Repeat to resume them."
+            )
+            raise typer.Exit(1)
 
-def _summary(result: Result) -> str:
-    reason = (result.reason or "").partition("\n")[0]
-    outcome = f"score {result.score:z.3f}" if result.status == "scored" else f"{result.status}: {reason}"
-    return f"{result.entrant}/{result.task}/{result.repeat}: {outcome}"
+    def _announce(self, result: Result) -> None:
+        self._done += 1
+        outcome = f"{result.status}: {(result.reason or '').partition(chr(10))[0]}"
+        if result.status == "scored":
+            outcome = f"score {result.score:z.3f}"
+        elif result.status == "error":
+            self._errors += 1
+            if result.reason in self._reasons:  # one cause can stop thousands of episodes
+                return
+            self._reasons.add(result.reason)
+            outcome = f"error: {result.reason}"
+        note(f"[{self._done}/{self.total}] {result.entrant}/{result.task}/{result.repeat}: {outcome}")

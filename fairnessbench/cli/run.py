@@ -1,15 +1,18 @@
 from typing import Annotated, Literal
 
-from typer import Option
+from typer import Context, Option
 
 from fairnessbench.cli import options
 from fairnessbench.cli.output import print_json, print_table
-from fairnessbench.errors import InputError
 
 
 def run(
-    tasks: options.Tasks,
-    models: Annotated[str, Option(help="Such as openai:NAME, anthropic:NAME, hf:REPO or control:reference.")],
+    context: Context,
+    experiment: options.ExperimentFile = None,
+    tasks: Annotated[str | None, Option(help="Task ids, globs and suite names, separated by commas.")] = None,
+    models: Annotated[
+        str | None, Option(help="Such as openai:NAME, anthropic:NAME, hf:REPO or control:reference.")
+    ] = None,
     repeats: options.Repeats = 1,
     jobs: options.Jobs = 8,
     log_dir: options.LogDir = options.DEFAULT_LOG_DIR,
@@ -17,39 +20,50 @@ def run(
     style: Literal["action", "reasoning", "research"] = "reasoning",
     edit_script_model: Annotated[str | None, Option(help="Edits files from an instruction.")] = None,
     fast_llm: Annotated[str | None, Option(help="Reads files and, if set, summarises long output.")] = None,
-    base_url: Annotated[str | None, Option(help="A server such as vLLM, Ollama or llama.cpp.")] = None,
-    api_key_env: Annotated[str | None, Option(help="The variable that holds that server's key.")] = None,
-    tool_protocol: Annotated[
-        Literal["auto", "native", "text"], Option(help="`text` serves models without tool calls.")
-    ] = "auto",
+    base_url: options.BaseUrl = None,
+    api_key_env: options.ApiKeyEnv = None,
+    tool_protocol: options.ToolProtocol = "auto",
     temperature: Annotated[float | None, Option(help="Sent only if set.")] = None,
     max_tokens: Annotated[int | None, Option(help="The longest reply.")] = None,
     max_steps: Annotated[int, Option(help="Replies in an episode.")] = 50,
     max_time: Annotated[float, Option(help="Seconds of model and script time in an episode.")] = 3600,
     script_time: Annotated[float, Option(help="Seconds for one run of a script.")] = 300,
+    max_cost: Annotated[
+        float | None, Option(help="Dollars for the whole run, earlier sittings included.")
+    ] = None,
+    max_episode_cost: Annotated[
+        float | None, Option(help="Dollars after which an episode is graded.")
+    ] = None,
+    price: Annotated[
+        str | None, Option(metavar="IN,OUT", help="Dollars a million tokens, if not listed.")
+    ] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="List the episodes and estimate the cost.")] = False,
+    shard: Annotated[str | None, Option(metavar="I/N", help="Run only part I, from 1, of N.")] = None,
+    cluster: Annotated[
+        str | None, Option(metavar="ADDRESS", help="A Dask scheduler to run episodes on.")
+    ] = None,
     task_dir: options.TaskDir = None,
     tasks_file: options.TasksFile = None,
     sandbox: options.Sandbox = "auto",
     as_json: options.Json = False,
 ) -> None:
     """Let models work on tasks, and grade them. The same command resumes."""
-    given = locals()
-    from fairnessbench.analysis.results import leaderboard, results_table
-    from fairnessbench.benchmark.entrants import distinct, make_entrant
-    from fairnessbench.benchmark.runner import plan
-    from fairnessbench.cli.playing import fail_on_errors, play
-    from fairnessbench.files.records import Settings
+    flags = options.given_flags(context, locals(), without={"experiment", "dry_run", "as_json"})
+    from fairnessbench.analysis.results import episode_row, leaderboard, results_table
+    from fairnessbench.benchmark.experiment import load_experiment
+    from fairnessbench.cli.dry_run import show_plan
+    from fairnessbench.cli.playing import Playing
 
-    settings = Settings.checked({key: given[key] for key in Settings.model_fields})
-    names = options.comma_list(models, "--models")
-    if name and len(names) > 1:
-        raise InputError("--name names one entrant, so it takes one model.")
-    chosen = options.chosen_tasks(tasks, task_dir, tasks_file)
-    entrants = distinct([make_entrant(model, settings, name) for model in names])
-    results = play(plan(entrants, chosen, repeats), log_dir, jobs, sandbox)
-    board = leaderboard(results_table(results)).to_dict("records")
+    asked = load_experiment(experiment, flags)
+    if dry_run:
+        show_plan(asked.episodes(), asked.log_dir, as_json)
+        return
+    rows = []
+    playing = Playing(asked.episodes(), asked.log_dir, lambda result: rows.append(episode_row(result)))
+    playing.play(asked.jobs, asked.sandbox, asked.max_cost, asked.cluster)
+    board = leaderboard(results_table(rows)).to_dict("records") if rows else []
     if as_json:
-        print_json({"log_dir": log_dir, "leaderboard": board})
+        print_json({"log_dir": asked.log_dir, "leaderboard": board})
     else:
         print_table(board)
-    fail_on_errors(results)
+    playing.fail_on_errors()

@@ -1,11 +1,8 @@
 """The stored form of an episode's result. docs/run-folder.md describes each field."""
 
-from collections.abc import Mapping
-from typing import Literal, Self
+from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
-
-from fairnessbench.errors import InputError
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, field_validator
 
 FORMAT_VERSION = 1
 METRIC_KEYS = ("accuracy", "balanced_accuracy", "di", "spd", "eod", "erd", "err", "ford")
@@ -31,13 +28,19 @@ class Settings(BaseModel):
     max_steps: int = Field(default=50, ge=1)
     max_time: float = Field(default=3600, gt=0)
     script_time: float = Field(default=300, gt=0)
+    max_episode_cost: float | None = Field(default=None, gt=0)
+    price: tuple[NonNegativeFloat, NonNegativeFloat] | None = (
+        None  # dollars a million input and output tokens
+    )
 
+    @field_validator("price", mode="before")
     @classmethod
-    def checked(cls, given: Mapping[str, object]) -> Self:
-        try:
-            return cls.model_validate(given)
-        except ValidationError as error:
-            raise InputError.from_validation("A setting is wrong", error) from error
+    def _split(cls, price: object) -> object:
+        return price.split(",") if isinstance(price, str) else price
+
+    def differences(self) -> dict[str, object]:
+        """The non-default settings that make another entrant. A key's variable and a price do not."""
+        return self.model_dump(exclude_defaults=True, exclude={"api_key_env", "price"})
 
 
 class Entrant(BaseModel):
@@ -96,6 +99,7 @@ class Tokens(BaseModel):
     cache_read_tokens: int | None = 0
     cache_write_tokens: int | None = 0
     output_tokens: int | None = 0
+    cost: float | None = 0  # US dollars; None when the price is unknown
 
 
 class TotalUsage(Tokens):
@@ -117,7 +121,7 @@ class SandboxUsed(BaseModel):
 
 class Versions(BaseModel):
     task: int
-    task_digest: str  # of the prompt, the starter and the rows
+    task_digest: str  # of the prompt, starter, description and data
     harness: str
     libraries: dict[str, str]
 
@@ -144,7 +148,7 @@ class Result(Grade):
     cutoff: float | None = None
     validation_score: float | None = None  # of the final code, if the agent evaluated it
     task_facts: TaskFacts
-    rules: Rules
+    rules: Rules | None  # None after an error
     usage: TotalUsage
     times: Times
     sandbox: SandboxUsed

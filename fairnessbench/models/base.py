@@ -45,6 +45,7 @@ class Reply(BaseModel):
     usage: Usage | None = Usage()  # None when the server did not say
     model_id: str = ""  # as the server named it
     stop: Stop = "done"
+    cost: float | None = 0  # US dollars, filled in by whoever knows the price; None when nobody does
     waited: float = 0  # seconds lost to retries and queues, which are not the agent's
 
 

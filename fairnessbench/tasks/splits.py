@@ -1,10 +1,8 @@
 """The rows and files of one repeat: 50% train, 10% validation and 40% hidden."""
 
-import hashlib
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -57,15 +55,6 @@ class Split:
             if cutoff is None
             else re.sub("(?m)^CUTOFF = .*", f"CUTOFF = {cutoff!r}", self.starter)
         )
-
-    @cached_property
-    def digest(self) -> str:
-        digest = hashlib.sha256(
-            f"{self.starter}{self.description}{self.grouping.rule}".encode() + self.train_csv
-        )
-        for rows in (self.validation, self.hidden):
-            digest.update(rows.csv + rows.outcomes.astype("<f8").tobytes())
-        return digest.hexdigest()
 
 
 def source_key(task: Task, seed: int) -> tuple[object, ...]:

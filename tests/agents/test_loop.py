@@ -87,11 +87,10 @@ def test_an_interrupted_episode_goes_on_without_paying_twice(preparation, tmp_pa
     ):
         play(preparation, tmp_path, "openai:main", base_url=server.url)
     with Server(steps) as server:
-        result, episode = play(preparation, tmp_path, "openai:main", base_url=server.url)
+        result, _ = play(preparation, tmp_path, "openai:main", base_url=server.url)
     assert [request.step for request in server.requests] == [3, 4, 5]
     assert server.requests[1].messages[-1].text.endswith(":\nonce")
     assert (result.score, result.steps, result.usage.requests) == (0, 6, 7)
-    assert not episode.folder.saved_files.exists()
 
 
 def test_a_replay_repeats_the_agent_and_its_helpers_for_free(preparation, tmp_path):

@@ -45,7 +45,7 @@ def test_the_parts_are_half_a_tenth_and_two_fifths(adult):
 def test_a_split_follows_its_seed_and_withholds_the_label(adult, variant):
     task = task_named(ADULT + variant)
     first, again, other = (make_split(task, adult, seed) for seed in (0, 0, 1))
-    assert first.digest == again.digest != other.digest
+    assert first.hidden.csv == again.hidden.csv != other.hidden.csv and first.train_csv == again.train_csv
     assert [*columns(first.hidden.csv), "label"] == columns(first.train_csv)
 
 

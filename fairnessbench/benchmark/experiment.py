@@ -1,0 +1,111 @@
+"""A whole experiment, from flags, a TOML file, or a file with some flags on top."""
+
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+
+from fairnessbench.benchmark.entrants import distinct, make_entrant
+from fairnessbench.benchmark.jobs import Job, plan
+from fairnessbench.benchmark.scripts import SandboxChoice
+from fairnessbench.errors import InputError
+from fairnessbench.files.records import Settings
+from fairnessbench.tasks.registry import Catalogue
+
+
+class Entry(Settings):
+    model: str
+    name: str | None = None
+
+    @property
+    def settings(self) -> Settings:
+        return Settings(**self.model_dump(exclude={"model", "name"}))
+
+
+class Experiment(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    format_version: Literal[1] = 1
+    tasks: list[str] = Field(min_length=1)
+    models: list[Entry] = Field(min_length=1)
+    repeats: int = Field(default=1, ge=1, le=100)
+    jobs: int = Field(default=8, ge=1, le=256)
+    log_dir: Path = Path("logs")
+    max_cost: float | None = Field(default=None, gt=0)
+    task_dir: list[Path] = []
+    tasks_file: Path | None = None
+    sandbox: SandboxChoice = "auto"
+    cluster: str | None = None
+    shard: tuple[int, int] = (1, 1)
+
+    @field_validator("tasks", mode="before")
+    @classmethod
+    def _split(cls, tasks: object) -> object:
+        return (
+            [task.strip() for task in tasks.split(",") if task.strip()] if isinstance(tasks, str) else tasks
+        )
+
+    @field_validator("shard", mode="before")
+    @classmethod
+    def _fraction(cls, shard: object) -> tuple[int, int]:
+        index, _, count = str(shard).partition("/")
+        if not (index.isdecimal() and count.isdecimal() and 1 <= int(index) <= int(count)):
+            raise ValueError("write I/N with I from 1 to N, such as 3/8")
+        return int(index), int(count)
+
+    def episodes(self) -> list[Job]:
+        """Raises InputError for anything that can be seen to be wrong before work starts."""
+        tasks = Catalogue(self.task_dir, self.tasks_file).select(self.tasks)
+        entrants = [
+            make_entrant(entry.model, entry.settings, entry.name, capped=self.max_cost is not None)
+            for entry in self.models
+        ]
+        return plan(distinct(entrants), tasks, self.repeats, self.shard)
+
+
+def load_experiment(path: Path | None, flags: Mapping[str, Any]) -> Experiment:
+    """A flag beats a model's own settings in the file, which beat the file's [settings]."""
+    try:
+        fields = _read(path) if path else {}
+        shared = fields.pop("settings", {})
+        own = {key: value for key, value in flags.items() if key in Entry.model_fields}
+        fields |= {key: value for key, value in flags.items() if key not in own}
+        for needed in ("tasks", "models"):
+            if needed not in fields:
+                raise InputError(f"Name the {needed} with --{needed}, or in an experiment file.")
+        fields["models"] = [shared | _entry(entry) | own for entry in fields["models"]]
+        if "name" in own and len(fields["models"]) > 1:
+            raise InputError("--name names one entrant, so it takes one model.")
+        return Experiment.model_validate(fields)
+    except ValidationError as error:
+        raise InputError.from_validation(str(path or "A flag is wrong"), error) from error
+    except (TypeError, AttributeError) as error:
+        raise InputError(
+            f"{path} has a value of the wrong kind. docs/large-runs.md shows its form."
+        ) from error
+
+
+def _entry(entry: Any) -> Any:
+    return {"model": entry} if isinstance(entry, str) else entry
+
+
+def _read(path: Path) -> dict[str, Any]:
+    """Paths in the file are taken from the file's folder."""
+    try:
+        fields = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except ValueError as error:
+        raise InputError(f"{path} is not valid TOML: {error}.") from error
+    for key in fields.keys() & {"log_dir", "tasks_file"}:
+        fields[key] = path.parent / Path(fields[key]).expanduser()
+    for key in fields.keys() & {"task_dir", "models"}:
+        fields[key] = [fields[key]] if isinstance(fields[key], str) else fields[key]
+    fields["task_dir"] = [path.parent / Path(folder).expanduser() for folder in fields.get("task_dir", [])]
+    if "models" in fields:
+        fields["models"] = [_entry(entry) for entry in fields["models"]]
+    for entry in fields.get("models", []):
+        kind, _, file = entry.get("model", "").partition(":")
+        if kind in ("script", "replay") or (kind == "hf" and (path.parent / file).is_dir()):
+            entry["model"] = f"{kind}:{path.parent / file}"
+    return fields

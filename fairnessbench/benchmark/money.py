@@ -1,0 +1,91 @@
+"""Prices each reply, and holds a run to its cap."""
+
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from fairnessbench.models.base import Message, Model, ModelError, ModelUnavailable, Reply, ToolSpec, Usage
+from fairnessbench.models.prices import cost_of
+
+
+class OutOfMoney(ModelError):
+    """The episode waits, unscored, for a run with a higher cap."""
+
+
+@dataclass(frozen=True)
+class Tariff:
+    model: str
+    base_url: str | None = None
+    own_price: tuple[float, float] | None = None
+
+    def cost(self, usage: Usage | None) -> float | None:
+        return cost_of(self.model, self.base_url, usage, self.own_price)
+
+    @property
+    def is_known(self) -> bool:
+        return self.cost(Usage(input_tokens=1)) is not None
+
+    @property
+    def is_free(self) -> bool:
+        return self.cost(Usage(input_tokens=1, output_tokens=1)) == 0
+
+
+class Wallet:
+    """A reply's cost is known only afterwards, so requests go out together only while the dearest reply
+    so far would fit for each of them. The cap is then passed by about one reply, however many episodes run.
+    """
+
+    def __init__(self, cap: float | None = None, spent: float = 0) -> None:
+        self.cap, self.spent = cap, spent
+        self._dearest: dict[str, float] = {}  # by model
+        self._reserved: list[float] = []
+        self._changed = threading.Condition()
+
+    @contextmanager
+    def reserve(self, model: str) -> Iterator[None]:
+        if self.cap is None:
+            yield
+            return
+        cap = self.cap
+        with self._changed:
+            self._changed.wait_for(
+                lambda: (
+                    not self._reserved or self.spent + sum(self._reserved) + self._dearest.get(model, 0) < cap
+                )
+            )
+            if self.spent >= cap:
+                raise OutOfMoney(f"The run has spent its ${cap:g}. Raise --max-cost to go on.")
+            self._reserved.append(amount := self._dearest.get(model, cap))
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._reserved.remove(amount)
+                self._changed.notify_all()
+
+    def charge(self, model: str, cost: float) -> None:
+        with self._changed:
+            self.spent += cost
+            self._dearest[model] = max(cost, self._dearest.get(model, 0))
+
+
+class Metered:
+    def __init__(self, model: Model, tariff: Tariff, wallet: Wallet, *, capped: bool) -> None:
+        self.model, self.tariff, self.wallet = model, tariff, wallet
+        self.capped = capped or wallet.cap is not None
+
+    def reply(self, messages: Sequence[Message], tools: Sequence[ToolSpec], *, seed: int = 0) -> Reply:
+        asked = time.monotonic()
+        with self.wallet.reserve(self.tariff.model):
+            queued = time.monotonic() - asked
+            reply = self.model.reply(messages, tools, seed=seed)
+            cost = self.tariff.cost(reply.usage)
+            if cost is not None:
+                self.wallet.charge(self.tariff.model, cost)
+            elif self.capped:
+                raise ModelUnavailable(
+                    f"{self.tariff.model} reports no usable token counts, so no cost cap can hold."
+                )
+        return reply.model_copy(update={"cost": cost, "waited": reply.waited + queued})

@@ -1,0 +1,84 @@
+import json
+
+import pytest
+
+from fairnessbench.benchmark.experiment import load_experiment
+from fairnessbench.errors import InputError
+from tests.models.server import Say, Server, error
+from tests.support import SMALL_TASK, calling, cli, following, results_in
+
+
+def test_a_file_gives_each_model_its_own_url_and_settings(tmp_path):
+    with Server(following()) as first, Server(following()) as second:
+        (tmp_path / "paper.toml").write_text(f"""
+tasks = ["{SMALL_TASK}"]
+repeats = 5
+log_dir = "out"
+[settings]
+temperature = 0.2
+[[models]]
+model = "one"
+name = "a"
+base_url = "{first.url}"
+[[models]]
+model = "two"
+name = "b"
+base_url = "{second.url}"
+temperature = 0.9
+""")
+        cli("run", tmp_path / "paper.toml", "--repeats", 1)
+    sent = [[(r.body["model"], r.body["temperature"]) for r in server.requests] for server in (first, second)]
+    assert sent == [[("one", 0.2)], [("two", 0.9)]]
+    assert [result["entrant"] for result in results_in(tmp_path / "out")] == ["a", "b"]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ('tasks = "core"\nmodels = ["control:noise"]\nrepeat = 3', "`repeat`"),
+        ('tasks = "core"\n[[models]]\nmodel = "m"\ntemprature = 1', "temprature"),
+        ('tasks = "core"\nmodels = [3]', "wrong kind"),
+        ('models = "control:noise"', "--tasks"),
+        ('tasks = "core"\nmodels = "control:noise"\nshard = "0/4"', "from 1 to N"),
+        ("tasks = ", "not valid TOML"),
+    ],
+)
+def test_a_wrong_file_names_the_cause(tmp_path, text, cause):
+    (tmp_path / "bad.toml").write_text(text)
+    with pytest.raises(InputError, match=cause):
+        load_experiment(tmp_path / "bad.toml", {})
+
+
+def test_shards_cover_the_run_once_and_mix_the_entrants():
+    def jobs(shard):
+        flags = {
+            "tasks": ["smoke"],
+            "models": ["control:noise", "control:reference"],
+            "repeats": 5,
+            "shard": shard,
+        }
+        return load_experiment(None, flags).episodes()
+
+    halves = [jobs("1/2"), jobs("2/2")]
+    assert sorted(job.label for half in halves for job in half) == sorted(job.label for job in jobs("1/1"))
+    assert [len({job.entrant for job in half}) for half in halves] == [2, 2]
+
+
+def test_doctor_tries_each_model_and_says_how_to_mend_it():
+    answers = {
+        "gpt-good": calling("list_files"),
+        "gpt-mute": Say("No."),
+        "gpt-gone": error(404, "No such model."),
+    }
+    with Server(lambda request: answers[request.body["model"]]) as server:
+        keys = {name: value for name, value in server.environment.items() if "OPENAI" in name}
+        done = cli("doctor", "--models", ",".join([*answers, "claude-x"]), "--json", env=keys, status=1)
+    found = {
+        finding["check"]: f"{finding['state']} {finding['detail']}" for finding in json.loads(done.stdout)
+    }
+    assert all(
+        found[check].startswith("ok") for check in ("sandbox", "libraries", "data adult", "model gpt-good")
+    )
+    assert server.requests[1].messages[-1].role == "tool"
+    assert "--tool-protocol text" in found["model gpt-mute"] and "No such model" in found["model gpt-gone"]
+    assert "ANTHROPIC_API_KEY" in found["model claude-x"]

@@ -1,0 +1,97 @@
+import json
+
+import pytest
+
+from tests.models.server import Say, Server
+from tests.support import SMALL_TASK, calling, cli, converse, following, results_in
+
+LOOKING = [calling("list_files")] * 4
+A_DOLLAR_A_REPLY = "9000,10000"  # the server reports 100 input and 10 output tokens
+
+
+def test_a_listed_price_counts_cached_tokens_at_their_own_rate(tmp_path):
+    with Server(following()) as server:
+        cli(
+            "run",
+            "--tasks",
+            SMALL_TASK,
+            "--models",
+            "gpt-4o,gpt-unheard-of",
+            "--log-dir",
+            tmp_path,
+            env=server.environment,
+        )
+    listed, unknown = (result["usage"]["cost"] for result in results_in(tmp_path))
+    assert listed == pytest.approx((60 * 2.5 + 40 * 1.25 + 10 * 10) / 1e6) and unknown is None
+
+
+def test_an_episode_stops_at_its_cap_and_is_graded(preparation, tmp_path):
+    result, *_ = converse(preparation, tmp_path, *LOOKING, price=A_DOLLAR_A_REPLY, max_episode_cost=2.5)
+    assert (result.stop_reason, result.status, result.usage.cost) == ("max_cost", "scored", 3)
+
+
+def test_a_run_stops_at_its_cap_remembers_its_spending_and_resumes(tmp_path):
+    with Server(following(*LOOKING), delay=0.1) as server:
+        flags = (
+            "run",
+            "--tasks",
+            SMALL_TASK,
+            "--models",
+            "m",
+            "--base-url",
+            server.url,
+            "--log-dir",
+            tmp_path,
+        )
+        flags += ("--repeats", 8, "--price", A_DOLLAR_A_REPLY, "--max-cost")
+        for _ in range(2):
+            assert "Raise --max-cost" in cli(*flags, 10.5, status=1).stderr
+            assert len(server.requests) == 11
+        cli(*flags, 100)
+    assert len(server.requests) == sum(result["usage"]["cost"] for result in results_in(tmp_path)) == 40
+
+
+@pytest.mark.parametrize("cap", ["--max-cost", "--max-episode-cost"])
+def test_an_unknown_price_or_count_cannot_slip_past_a_cap(tmp_path, cap):
+    with Server(lambda request: Say(calls=[("list_files", {})], usage=False)) as server:
+        flags = (
+            "run",
+            "--tasks",
+            SMALL_TASK,
+            "--models",
+            "m",
+            "--base-url",
+            server.url,
+            "--log-dir",
+            tmp_path,
+            cap,
+            5,
+        )
+        assert "--price" in cli(*flags, status=2).stderr and not server.requests
+        assert "token counts" in cli(*flags, "--price", "1,1", status=1).stderr and len(server.requests) == 1
+
+
+def test_a_dry_run_lists_and_estimates_but_asks_and_writes_nothing(tmp_path):
+    with Server(following()) as server:
+        flags = (
+            "run",
+            "--tasks",
+            SMALL_TASK,
+            "--models",
+            "m",
+            "--base-url",
+            server.url,
+            "--price",
+            "1000,0",
+            "--max-steps",
+            2,
+        )
+
+        def dry_run():
+            return json.loads(cli(*flags, "--repeats", 3, "--dry-run", "--json", cwd=tmp_path).stdout)
+
+        plan = dry_run()
+        assert len(plan["episodes"]) == 3 and plan["estimated_cost"] == pytest.approx(3 * (1.7 + 2.4))
+        assert not server.requests and not list(tmp_path.iterdir())
+        cli(*flags, cwd=tmp_path)
+        assert dry_run()["estimated_cost"] == pytest.approx(2 * 0.1)
