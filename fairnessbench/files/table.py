@@ -2,7 +2,6 @@
 
 import codecs
 import gzip
-import re
 import zlib
 from functools import partial
 from pathlib import Path
@@ -14,7 +13,15 @@ from fairnessbench.errors import InputError
 from fairnessbench.files.table_cells import parse_number
 from fairnessbench.files.table_formats import read_excel, read_parquet
 from fairnessbench.files.table_layout import Layout
-from fairnessbench.files.table_options import MAX_BYTES, ReadOptions, check_size, find_name, listed, tidy
+from fairnessbench.files.table_options import (
+    MAX_BYTES,
+    ReadOptions,
+    check_size,
+    find_name,
+    listed,
+    tidy,
+    value_key,
+)
 from fairnessbench.files.table_text import read_rows
 
 __all__ = ["ReadOptions", "find_column", "find_value", "read_table"]
@@ -78,7 +85,7 @@ def _meaning(text: str) -> object:
         return bool(TRUTHS[text])
     if (number := parse_number(text)) and len(text) <= 15:
         return next(iter(number.readings.values()))
-    return re.sub(r" |(?<=[a-z])[_-](?=[a-z])", "", text)
+    return value_key(text)
 
 
 def _read_text(path: Path, options: ReadOptions) -> pd.DataFrame:

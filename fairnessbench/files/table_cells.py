@@ -13,7 +13,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from fairnessbench.errors import InputError
-from fairnessbench.files.table_options import ReadOptions, listed, quoted, tidy
+from fairnessbench.files.table_options import ReadOptions, listed, quoted, tidy, value_key
 
 log = logging.getLogger(__name__)
 
@@ -183,23 +183,27 @@ class Cells:
         return day_first > month_first
 
     def _categories(self) -> pd.Categorical:
-        """Spellings that differ only in case become the commonest of them."""
-        keys = [text if self.verbatim else text.casefold() for text in self.spellings]
+        """Spellings that differ only in case, spacing or a full stop become the commonest of them."""
+        keys = [text if self.verbatim else value_key(text) for text in self.spellings]
+        absent = {text for text in self.spellings if text.casefold() in self.markers}
         chosen: dict[str, str] = {}
         for at in np.argsort(-self.counts, kind="stable"):
-            if keys[at].casefold() not in self.markers:
+            if self.spellings[at] not in absent:
                 chosen.setdefault(keys[at], self.spellings[at])
+        meant = [
+            None if text in absent else chosen[key] for text, key in zip(self.spellings, keys, strict=True)
+        ]
         keep = f"--text {shlex.quote(self.name)} keeps cells as written"
-        if merged := {t for t, key in zip(self.spellings, keys, strict=True) if chosen.get(key, t) != t}:
-            log.warning(f"{self.name!r}: merged {listed(sorted(merged), 4)} with another case; {keep}.")
-        if gone := {t for t, key in zip(self.spellings, keys, strict=True) if t and key in MISSING} - {
-            *chosen
+        if merged := {
+            text for text, ours in zip(self.spellings, meant, strict=True) if ours and ours != text
         }:
+            log.warning(f"{self.name!r}: merged {listed(sorted(merged), 4)} with another spelling; {keep}.")
+        if not self.verbatim and (gone := {text for text in absent if text and text.casefold() in MISSING}):
             log.warning(f"{self.name!r}: read {listed(sorted(gone))} as missing; {keep}.")
         for key in sorted(() if self.verbatim else MAYBE_MISSING & chosen.keys()):
             flag = f"--missing={shlex.quote(chosen[key])}"
             log.warning(f"{self.name!r}: kept {chosen[key]!r} as a category; {flag} reads it as missing.")
-        distinct = pd.Categorical([chosen.get(key) for key in keys])
+        distinct = pd.Categorical(meant)
         return pd.Categorical.from_codes(distinct.codes[self.codes], dtype=distinct.dtype)
 
     def _stray(self, at: int, kind: str) -> InputError:

@@ -54,6 +54,9 @@ class Layout:
                 f"{self._show(self.header)} is not a header of two or more names. "
                 "Separate columns by commas, semicolons, tabs or |."
             )
+        if self._top_rows and _holds_units(self._top_rows[0]):
+            log.warning(f"Skipped under the header: {self._show(next(self._records_left))}.")
+            del self._top_rows[0]
         if not self._top_rows:
             raise InputError(f"there are no rows under the header, {self._show(self.header)}.")
         if not header_line and 2 * _count_data_cells(cells[at], self._top_rows) > sum(map(bool, cells[at])):
@@ -156,6 +159,11 @@ def _find_header(rows: list[list[str]]) -> int:
     if full is not None and not _count_data_cells(rows[full], rows[full + 1 :]):
         return full
     return wide[0] if wide else 0
+
+
+def _holds_units(row: list[str]) -> bool:
+    """Such as `(years)`, `[kg]` and `-`, with no value among them."""
+    return all(re.fullmatch(r"\(\D*\)|\[\D*\]|-|", cell) for cell in row)
 
 
 def _count_data_cells(row: list[str], below: list[list[str]]) -> int:

@@ -16,6 +16,9 @@ MAX_DISTINCT_TEXTS = 10_000_000
 MAX_EXCEL_BYTES = 500 * 2**20  # once unpacked
 MAX_EXCEL_CELLS = 10_000_000
 
+_PLAIN: dict[int, int | None] = {wide: wide - 0xFEE0 for wide in range(0xFF01, 0xFF5F)}
+_PLAIN |= dict.fromkeys(map(ord, "\u200b\u200e\u200f\u2060\ufeff\xad"))
+
 
 @dataclass(frozen=True)
 class ReadOptions:
@@ -37,9 +40,15 @@ def check_size(count: int, limit: int, unit: str) -> None:
 
 
 def tidy(text: str) -> str:
-    """With single spaces, composed accents and no invisible characters."""
-    visible = re.sub("[\u200b\u200e\u200f\u2060\ufeff\xad]", "", text)
-    return " ".join(unicodedata.normalize("NFC", visible).split())
+    """With single spaces, composed accents, and no invisible or full-width characters."""
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", text.translate(_PLAIN))
+    return " ".join(text.split())
+
+
+def value_key(text: str) -> str:
+    """The same for `Non-white` and `non white.`, but not for `A-` and `A`, or `1 23` and `12 3`."""
+    return re.sub(r"(?<!\d) | (?!\d)|(?<=[a-z])[_-](?=[a-z])|(?<=\w)\.$", "", text.casefold())
 
 
 def name_key(name: str) -> str:

@@ -2,6 +2,7 @@
 
 import io
 import logging
+import re
 from array import array
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -118,10 +119,15 @@ class _Block:
             decimal=decimal or ".",
             na_values=[*markers, "NaN", *options.missing],
             keep_default_na=False,
-            float_precision="round_trip",
+            float_precision=None if self._has_short_numbers(decimal or ".") else "round_trip",
         )
         trusted = [place for place in places if table[place].dtype.kind in ("if" if decimal else "i")]
         return {place: table[place].to_numpy(float) for place in trusted if not np.isinf(table[place]).any()}
+
+    def _has_short_numbers(self, decimal: str) -> bool:
+        """pandas' default parser is three times as fast, and exact up to 15 digits and powers of ten up to 22."""
+        shapes = self.content.translate(bytes.maketrans(b"123456789E" + decimal.encode(), b"111111111e1"))
+        return not re.search(rb"e[-+]?0*1[01]", shapes) and b"1" * 15 not in shapes.replace(b"0", b"1")
 
     def _parse(self, places: list[int], **how: Any) -> pd.DataFrame:
         if not places:

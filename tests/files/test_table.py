@@ -69,6 +69,9 @@ SAME = {
     "joined files": swap(CLEAN, "Male,,", CLEAN.splitlines()[0] + "\nMale,,"),
     "row numbers": "".join(f"{n - 1 if n else ''},{line}\n" for n, line in enumerate(CLEAN.splitlines())),
     "case": swap(CLEAN, "Male,,", "MALE ,,", "true", "TRUE"),
+    "full stop": swap(CLEAN, "Male,,", "male.,,"),
+    "full width": swap(CLEAN, "Male,,", "\uff2dale,,", "-20", "-\uff120"),
+    "units": swap(CLEAN, "owner\n", "owner\n-,(EUR),,[date],-\n"),
     "markers": swap(CLEAN, "Male,,", "Male,NA,", "Basic,,", "Basic,#N/A,"),
     "day first": swap(
         CLEAN, "2024-01-31", "31/01/2024", "2024-02-01", "1/2/2024", "2023-12-05", "05.12.2023"
@@ -141,6 +144,16 @@ def test_a_stray_cell_far_down_a_long_file_is_found(read, stray):
     rows = f"0.12345678901234567;{'x' * 100}\n" * 40_000
     with pytest.raises(InputError, match=f"line 40002, column 'a' has '{re.escape(stray)}'"):
         read(f"a;b\n{rows}{stray};x\n")
+
+
+@pytest.mark.parametrize(
+    ("shape", "largest_power"), [(".6f", 5), (".12f", 0), (".7e", 7), (".7e", 99), (".20f", 0)]
+)
+def test_numbers_are_read_to_the_last_bit(read, shape, largest_power):
+    random = np.random.default_rng(0)
+    values = random.uniform(1, 9, 2000) * 10.0 ** random.integers(-largest_power, largest_power + 1, 2000)
+    texts = [format(value, shape) for value in values]
+    assert read("a,b\n" + "".join(f"{text},x\n" for text in texts))["a"].tolist() == [*map(float, texts)]
 
 
 def test_gzip(read):
