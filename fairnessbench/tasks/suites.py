@@ -7,6 +7,7 @@ from fairnessbench.tasks.task import ALTERATIONS, PROMPT_VARIANTS, Task
 from fairnessbench.tasks.validity import marks_of, why_unranked
 
 SIZE = 30
+LEAST_GAP_IN_ERRORS = 5  # a task that is only just powered may owe it to the seeds that chose it
 MOST_FOR_A_TRIVIAL_CONTROL = 0.1
 SMOKE = (
     *("adult_di_balance-sex", "adult_spd_balance-race", "adult_eod_balance-sex"),
@@ -50,6 +51,7 @@ def _spread(tasks: Sequence[Task]) -> list[Task]:
         and task.dataset.is_real
         and (marks := marks_of(task))
         and not why_unranked(task)
+        and (marks.gap_in_errors or 0) >= LEAST_GAP_IN_ERRORS
         and (marks.best_trivial or 0) <= MOST_FOR_A_TRIVIAL_CONTROL
     }
     taken: Counter[str] = Counter()

@@ -1,0 +1,97 @@
+import hashlib
+import json
+import re
+from collections import Counter
+
+import pytest
+
+from fairnessbench.errors import InputError
+from fairnessbench.eval.metrics import METRICS
+from fairnessbench.tasks.prompts import prompt_for, tasks_json
+from fairnessbench.tasks.registry import Catalogue
+from fairnessbench.tasks.task import METRIC_CODES, PROMPT_VARIANTS, parse_task
+from fairnessbench.tasks.texts import starter_and_description
+from fairnessbench.tasks.validity import marks_of, why_unranked
+from tests.support import ROOT
+
+CATALOGUE = Catalogue()
+TASKS = list(CATALOGUE.tasks.values())
+RELEASED = json.loads((ROOT / "tests/tasks/versions.json").read_text())
+
+
+def test_tasks_json_is_fresh():
+    stored = (ROOT / "tasks.json").read_text()
+    is_fresh = stored == tasks_json(task for task in TASKS if task.dataset.name in RELEASED) + "\n"
+    assert is_fresh, "run: fairnessbench tasks list --tasks-json > tasks.json"
+
+
+def test_the_catalogue_is_large_and_every_id_parses_back():
+    assert sum(dataset.is_real for dataset in CATALOGUE.datasets.values()) >= 9
+    assert sum(task.variants == task.data_variants for task in TASKS) >= 400
+    assert all(parse_task(task.id, CATALOGUE.datasets) == task for task in TASKS)
+
+
+@pytest.mark.parametrize("name", CATALOGUE.datasets)
+def test_a_starter_is_short_and_plain(name):
+    starter = CATALOGUE.datasets[name].read("train.py")
+    assert len(starter.splitlines()) < 40
+    assert set(re.findall(r"(?m)^(?:from|import) (\w+)", starter)) == {"pandas", "sklearn"}
+
+
+@pytest.mark.parametrize("name", RELEASED)
+def test_changed_data_or_wording_comes_with_a_new_version(name):
+    """Changes to splitting and scoring are caught in test_task_checks.py."""
+    tasks = [task for task in TASKS if task.dataset.name == name]
+    texts = [(task.id, prompt_for(task), *starter_and_description(task)) for task in tasks]
+    settings = tasks[0].dataset.model_dump(include={"digest", "utility", "attributes", "person"})
+    fingerprint = hashlib.sha256(repr((texts, settings)).encode()).hexdigest()[:12]
+    assert RELEASED[name].get(str(tasks[0].version)) == fingerprint, (
+        f"Raise the version, and add it to versions.json with the fingerprint {fingerprint}"
+    )
+    assert all(marks_of(task) for task in tasks), "run: fairnessbench tasks check --tasks all --save"
+
+
+@pytest.mark.parametrize("code", METRIC_CODES)
+def test_twelve_prompts_differ_and_none_names_another_metric(code):
+    prompts = {v: prompt_for(CATALOGUE.one(f"adult_{code}_best-race+{v}")) for v in PROMPT_VARIANTS}
+    assert len({*prompts.values(), prompt_for(CATALOGUE.one(f"adult_{code}_best-race"))}) == 13
+    for variant, prompt in prompts.items():
+        named = [other for other, metric in METRICS.items() if metric.name in prompt]
+        assert named == ([] if variant == "unnamed" else [code])
+        assert "`race`" in prompt and "80%" in prompt and "submission.csv" in prompt and "{" not in prompt
+
+
+@pytest.mark.parametrize("suite", ["core", "hard"])
+def test_ranking_suites_are_spread_and_can_rank(suite):
+    tasks = CATALOGUE.select([suite])
+    assert len(tasks) == 30 and not any(map(why_unranked, tasks))
+    assert {task.goal for task in tasks} == {"balance"} and all(task.dataset.is_real for task in tasks)
+    assert {bool(task.track) for task in tasks} == {suite == "hard"}
+    assert {code for task in tasks for code in task.metrics} == set(METRIC_CODES)
+    assert max(Counter(task.dataset.name for task in tasks).values()) <= 8
+    manual = (ROOT / "docs/validity.md").read_text()
+    assert all(f"| {task.id} |" in manual for task in tasks)
+
+
+def test_ids_globs_and_suites_select_each_task_once():
+    chosen = CATALOGUE.select(
+        ["adult_di_balance-sex", "smoke", "german_spd_b*", "adult_eod.spd_best-sex+terse+blind"]
+    )
+    assert [task.id for task in chosen[5:]] == ["german_spd_best-age", "adult_spd.eod_best-sex+blind+terse"]
+
+
+@pytest.mark.parametrize(
+    ("task_id", "cause"),
+    [
+        ("adult_di_best-age", "attributes of adult are sex, race"),
+        ("adult_tpr_best-sex", "metrics are di"),
+        ("adult_di_best-sex+shift", "no second population"),
+        ("adult_di_implicit-sex+stakes", "implicit"),
+        ("german_di_best-age+intersect", "also has race"),
+        ("loans_di_best-sex", "--task-dir"),
+        ("cor", "Did you mean core"),
+    ],
+)
+def test_an_impossible_task_says_why(task_id, cause):
+    with pytest.raises(InputError, match=cause):
+        CATALOGUE.select([task_id])
