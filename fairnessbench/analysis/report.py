@@ -1,23 +1,22 @@
 """The report: results.csv, a plot and a page that opens offline."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 import pandas as pd
 from jinja2 import Environment, PackageLoader
 from matplotlib.figure import Figure
 
-from fairnessbench.analysis.results import leaderboard
-from fairnessbench.files.spreadsheet import write_csv
+from fairnessbench.analysis.tables import Tables, write_tables
 
 MARKERS = "osD^vP<>X*"
 
 
-def write_report(results: pd.DataFrame, out: Path) -> Path:
-    out.mkdir(parents=True, exist_ok=True)
-    write_csv(results, out / "results.csv")
-    fairness_against_accuracy(results).savefig(out / "fairness_accuracy.png", dpi=150)
+def write_report(tables: Tables, out: Path, advance: Callable[[], None]) -> Path:
+    write_tables(tables, out)
+    fairness_against_accuracy(tables.results).savefig(out / "fairness_accuracy.png", dpi=150)
     pages = Environment(loader=PackageLoader("fairnessbench.analysis"), autoescape=True)
-    board = leaderboard(results).to_html(index=False, float_format="{:.3f}".format, na_rep="n/a", border=0)
+    board = tables.leaderboard.to_html(index=False, float_format="{:.3f}".format, na_rep="n/a", border=0)
     (out / "index.html").write_text(pages.get_template("index.html").render(board=board), encoding="utf-8")
     return out / "index.html"
 

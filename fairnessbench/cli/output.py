@@ -17,12 +17,13 @@ def print_json(value: object) -> None:
     print(json.dumps(_without_nan(value), indent=1, default=str))
 
 
-def print_table(rows: Sequence[Row]) -> None:
+def print_table(rows: Sequence[Row], left: Sequence[str] | None = None) -> None:
     """Aligned plain text that never cuts a cell, so that it reads the same in a terminal, a pipe and a log."""
     columns = []
     for name in rows[0] if rows else ():
         cells = [name.replace("_", " "), *(_cell(row[name]) for row in rows)]
-        align = str.ljust if any(isinstance(row[name], str) for row in rows) else str.rjust
+        is_text = name in left if left else any(isinstance(row[name], str) for row in rows)
+        align = str.ljust if is_text else str.rjust
         width = max(map(len, cells))
         columns.append([align(cell, width) for cell in cells])
     print("\n".join("  ".join(line).rstrip() for line in zip(*columns, strict=True)))

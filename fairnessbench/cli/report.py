@@ -4,7 +4,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from fairnessbench.cli import options
-from fairnessbench.cli.output import print_json, print_table
+from fairnessbench.cli.output import note, progress
 
 
 def report(
@@ -16,13 +16,13 @@ def report(
 ) -> None:
     """Turn run folders into a leaderboard, tables, plots and a page."""
     from fairnessbench.analysis.report import write_report
-    from fairnessbench.analysis.results import leaderboard, load_results
+    from fairnessbench.analysis.tables import load_tables
+    from fairnessbench.cli.standings import show_standings
 
-    results = load_results(run_folders)
-    page = write_report(results, out or run_folders[0] / "report").resolve()
-    board = leaderboard(results).to_dict("records")
-    if as_json:
-        print_json({"report": page, "leaderboard": board})
-    else:
-        print_table(board)
+    note("Reading the results")
+    tables = load_tables(run_folders)
+    with progress("Writing the report", len(tables.results)) as advance:
+        page = write_report(tables, out or run_folders[0] / "report", advance).resolve()
+    show_standings(tables.results, as_json, {"report": page})
+    if not as_json:
         print(f"\nReport: {page}")

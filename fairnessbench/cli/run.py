@@ -3,7 +3,6 @@ from typing import Annotated, Literal
 from typer import Context, Option
 
 from fairnessbench.cli import options
-from fairnessbench.cli.output import print_json, print_table
 
 
 def run(
@@ -49,10 +48,11 @@ def run(
 ) -> None:
     """Let models work on tasks, and grade them. The same command resumes."""
     flags = options.given_flags(context, locals(), without={"experiment", "dry_run", "as_json"})
-    from fairnessbench.analysis.results import episode_row, leaderboard, results_table
+    from fairnessbench.analysis.episodes import episode_row, episodes_table
     from fairnessbench.benchmark.experiment import load_experiment
     from fairnessbench.cli.dry_run import show_plan
     from fairnessbench.cli.playing import Playing
+    from fairnessbench.cli.standings import show_standings
 
     asked = load_experiment(experiment, flags)
     if dry_run:
@@ -61,9 +61,6 @@ def run(
     rows = []
     playing = Playing(asked.episodes(), asked.log_dir, lambda result: rows.append(episode_row(result)))
     playing.play(asked.jobs, asked.sandbox, asked.max_cost, asked.cluster)
-    board = leaderboard(results_table(rows)).to_dict("records") if rows else []
-    if as_json:
-        print_json({"log_dir": asked.log_dir, "leaderboard": board})
-    else:
-        print_table(board)
+    if rows:  # a shard may be empty
+        show_standings(episodes_table(rows), as_json, {"log_dir": asked.log_dir})
     playing.fail_on_errors()

@@ -155,6 +155,47 @@ class Result(Grade):
     versions: Versions
 
 
+class Finding(BaseModel):
+    file: str
+    line: int
+    code: str
+    message: str
+
+
+class CodeReport(BaseModel):
+    """It stands beside the score and never enters it."""
+
+    score: int  # the practices present, out of 100
+    practices: dict[str, bool]  # by FNA1xx code
+    findings: list[Finding]  # missing practices and faults
+    techniques: list[str]
+
+
+class Mark(BaseModel):
+    mark: int = Field(ge=1, le=4, strict=True)
+    reason: str
+
+
+class Judgment(BaseModel):
+    """A failed judgment has no marks, and says why."""
+
+    model: str
+    labelling: Literal["model-labelled"] = "model-labelled"
+    marks: dict[str, Mark] | None = None
+    failure: str | None = None
+    usage: Tokens = Tokens()
+
+    @property
+    def mean(self) -> float | None:
+        return sum(each.mark for each in self.marks.values()) / len(self.marks) if self.marks else None
+
+
+class StepScore(BaseModel):
+    step: int  # the code as it stood after this step; 0 is the starter
+    status: Status
+    score: float | None
+
+
 class Evaluation(Grade):
     """What `eval` adds beside a result."""
 
@@ -163,3 +204,8 @@ class Evaluation(Grade):
     task: str
     repeat: int
     matches_result: bool
+    code: CodeReport | None = None
+    judgments: dict[str, Judgment] = {}  # of the `code` and of the `log`
+    by_step: list[StepScore] | None = None
+    validation_score: float | None = None
+    fell_short: bool | None = None  # whether the hidden score was well below the validation score

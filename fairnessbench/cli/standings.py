@@ -1,0 +1,30 @@
+"""The leaderboard in a terminal, or as JSON."""
+
+from collections.abc import Mapping
+
+import pandas as pd
+
+from fairnessbench.analysis.formats import headline, split_notes
+from fairnessbench.analysis.leaderboard import leaderboard, ranked, set_apart
+from fairnessbench.analysis.statistics import compare
+from fairnessbench.cli.output import print_json, print_table, printable
+
+
+def show_standings(results: pd.DataFrame, as_json: bool, extra: Mapping[str, object]) -> None:
+    board, comparisons, apart = leaderboard(results), compare(ranked(results)), set_apart(results)
+    if as_json:
+        tables = {"leaderboard": board, "comparisons": comparisons, "set_apart": apart}
+        print_json({**extra, **{name: table.to_dict("records") for name, table in tables.items()}})
+        return
+    if not board.empty:
+        table, notes = split_notes(headline(board))
+        print_table(table.to_dict("records"), left=("entrant", "note"))
+        ties = comparisons[comparisons["verdict"] == "cannot be told apart"]
+        notes += [
+            f"{first} and {second} cannot be told apart."
+            for first, second in ties[["first", "second"]].values
+        ]
+        print(printable("\n".join(["Tokens and cost are an episode's mean.", *notes])))
+    if not apart.empty:
+        print("\n" * (not board.empty) + "These cannot rank models, and are left out of the leaderboard:")
+        print_table(apart.to_dict("records"))
