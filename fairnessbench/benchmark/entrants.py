@@ -20,7 +20,9 @@ LIMITS = {"max_steps", "max_time", "script_time"}
 MAX_NAME = 120
 
 
-def make_entrant(model: str, settings: Settings, name: str | None = None, *, capped: bool = False) -> Entrant:
+def make_entrant(
+    model: str, settings: Settings, name: str | None = None, *, capped: bool = False, plays_here: bool = True
+) -> Entrant:
     """Raises InputError for an unknown model, a missing file or key, or a cost cap with no price."""
     kind, _, rest = model.partition(":")
     digest = None
@@ -39,7 +41,7 @@ def make_entrant(model: str, settings: Settings, name: str | None = None, *, cap
     entrant = Entrant(
         name=name or _name(short, settings), model=model, settings=settings, source_digest=digest
     )
-    if kind not in SCRIPTED:
+    if plays_here and kind not in SCRIPTED:
         for used, options in dict.fromkeys(model_choices(entrant).values()):
             check_model(used, options)
     for tariff in tariffs(entrant).values() if capped or settings.max_episode_cost else ():

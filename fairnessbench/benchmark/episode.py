@@ -17,7 +17,7 @@ from fairnessbench.benchmark.preparation import Preparation
 from fairnessbench.benchmark.usage import total_usage
 from fairnessbench.files.records import Grade, Result, Rules, SandboxUsed, TaskFacts, Times, Versions
 from fairnessbench.files.run_folder import EpisodeFolder, write_atomically
-from fairnessbench.files.transcript import Transcript
+from fairnessbench.files.transcript import Listener, Transcript
 from fairnessbench.files.workspace import Code, Workspace
 from fairnessbench.tasks.digest import task_digest
 from fairnessbench.tasks.prompts import prompt_for
@@ -25,13 +25,20 @@ from fairnessbench.tasks.validity import why_unranked
 
 
 class Episode:
-    def __init__(self, job: Job, folder: EpisodeFolder, preparation: Preparation, wallet: Wallet) -> None:
+    def __init__(
+        self,
+        job: Job,
+        folder: EpisodeFolder,
+        preparation: Preparation,
+        wallet: Wallet,
+        on_append: Listener | None = None,
+    ) -> None:
         self.job, self.folder, self.preparation, self.wallet = job, folder, preparation, wallet
         self.digest = task_digest(job.task)
         folder.path.mkdir(parents=True, exist_ok=True)
         if kind_of(job.entrant) == "replay":  # it costs nothing, and keeps its place in memory
             folder.transcript.unlink(missing_ok=True)
-        self.transcript = Transcript(folder.transcript)
+        self.transcript = Transcript(folder.transcript, on_append)
 
     def play(self) -> Result:
         """Let the agent work, or go on working, and grade what it leaves."""

@@ -59,7 +59,13 @@ class Experiment(BaseModel):
         """Raises InputError for anything that can be seen to be wrong before work starts."""
         tasks = Catalogue(self.task_dir, self.tasks_file).select(self.tasks)
         entrants = [
-            make_entrant(entry.model, entry.settings, entry.name, capped=self.max_cost is not None)
+            make_entrant(
+                entry.model,
+                entry.settings,
+                entry.name,
+                capped=self.max_cost is not None,
+                plays_here=self.cluster is None,
+            )
             for entry in self.models
         ]
         return plan(distinct(entrants), tasks, self.repeats, self.shard)

@@ -14,6 +14,7 @@ from fairnessbench.benchmark.scripts import SandboxChoice, ScriptRunner, sandbox
 from fairnessbench.files.downloads import DataUnavailable
 from fairnessbench.files.records import Result
 from fairnessbench.files.run_folder import EpisodeFolder
+from fairnessbench.files.transcript import Listener
 from fairnessbench.models.base import ModelError, ModelUnavailable
 from fairnessbench.sandbox.base import SandboxError
 
@@ -35,8 +36,8 @@ class LocalPlayer:
         self._preparation, self._wallet = Preparation(self._scripts), wallet
         self._stopped_entrants: dict[str, str] = {}
 
-    def play(self, job: Job, folder: EpisodeFolder) -> Result:
-        episode = Episode(job, folder, self._preparation, self._wallet)
+    def play(self, job: Job, folder: EpisodeFolder, on_append: Listener | None = None) -> Result:
+        episode = Episode(job, folder, self._preparation, self._wallet, on_append)
         if reason := self._stopped_entrants.get(job.entrant.name):
             return episode.failed(reason)
         try:

@@ -6,9 +6,10 @@ from pathlib import Path
 import typer
 
 from fairnessbench.benchmark.claims import refuse_other_settings
+from fairnessbench.benchmark.cluster.driver import ClusterPlayer
 from fairnessbench.benchmark.jobs import Job, finished_result, spent_on_unfinished
 from fairnessbench.benchmark.money import Wallet
-from fairnessbench.benchmark.player import LocalPlayer
+from fairnessbench.benchmark.player import LocalPlayer, Player
 from fairnessbench.benchmark.runner import run_jobs
 from fairnessbench.benchmark.scripts import SandboxChoice
 from fairnessbench.cli.output import note, progress
@@ -47,7 +48,11 @@ class Playing:
         if not self.pending:
             return
         wallet = Wallet(max_cost, self.spent)
-        player = LocalPlayer(self.pending, sandbox, wallet, self.log_dir)
+        player: Player = (
+            LocalPlayer(self.pending, sandbox, wallet, self.log_dir)
+            if cluster is None
+            else ClusterPlayer(cluster, self.pending, sandbox, wallet, self.log_dir)
+        )
         with progress("Episodes", len(self.pending), quiet=True) as advance:
 
             def on_result(result: Result) -> None:

@@ -2,12 +2,14 @@
 
 import json
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from fairnessbench.errors import InputError
 
 Event = dict[str, Any]
+Listener = Callable[[Event], None]
 
 
 def read_transcript(path: Path) -> list[Event]:
@@ -27,8 +29,8 @@ def read_transcript(path: Path) -> list[Event]:
 class Transcript:
     """Opens a transcript to go on from where it ended."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, on_append: Listener | None = None) -> None:
+        self.path, self._on_append = path, on_append
         path.touch()
         os.truncate(path, path.read_bytes().rfind(b"\n") + 1)
         self.events = read_transcript(path)
@@ -38,6 +40,8 @@ class Transcript:
         with self.path.open("a", encoding="ascii") as file:
             file.write(json.dumps(event) + "\n")
         self.events.append(event)
+        if self._on_append:
+            self._on_append(event)
         return event
 
     def of_kind(self, kind: str) -> list[Event]:

@@ -1,0 +1,192 @@
+"""Plays episodes on the workers of a Dask scheduler. Only this process writes to the run folder."""
+
+import logging
+import re
+import threading
+import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from concurrent.futures import wait
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from fairnessbench.benchmark.cluster.host import Terms
+from fairnessbench.benchmark.cluster.link import Link
+from fairnessbench.benchmark.entrants import kind_of
+from fairnessbench.benchmark.jobs import Job
+from fairnessbench.benchmark.money import OutOfMoney, Wallet
+from fairnessbench.benchmark.scripts import SandboxChoice
+from fairnessbench.errors import InputError
+from fairnessbench.files.records import Result
+from fairnessbench.files.run_folder import EpisodeFolder, write_atomically
+from fairnessbench.files.transcript import Transcript
+from fairnessbench.tasks.dataset import BUILT_IN
+from fairnessbench.tasks.digest import task_digest
+
+CONNECT_SECONDS = 5
+MAX_LOSSES = 4  # of workers on one step of an episode, which may itself be what kills them
+
+log = logging.getLogger("fairnessbench")
+
+
+class ClusterPlayer:
+    def __init__(
+        self, address: str, jobs: Sequence[Job], sandbox: SandboxChoice, wallet: Wallet, log_dir: Path
+    ) -> None:
+        by_task, by_entrant = {job.task.id: job for job in jobs}, {job.entrant.name: job for job in jobs}
+        self._terms = Terms(
+            samples=[*by_task.values(), *by_entrant.values()],
+            digests={task_id: task_digest(job.task) for task_id, job in by_task.items()},
+            built_in=BUILT_IN.resolve(),
+            log_dir=log_dir.resolve(),
+            sandbox=sandbox,
+            cap=wallet.cap,
+        )
+        self._address, self._wallet = address, wallet
+        self._client, self._patience = _connect(address)
+        self._links: dict[str, Link] = {}
+        self._refused: dict[str, str] = {}
+        self._load: Counter[Link] = Counter()
+        self._failure: Exception | None = None
+        self._changed = threading.Condition()
+        threading.Thread(target=self._watch, daemon=True).start()
+
+    def play(self, job: Job, folder: EpisodeFolder) -> Result:
+        losses: Counter[int] = Counter()
+        while True:
+            if kind_of(job.entrant) == "replay":  # it starts again, as in Episode
+                folder.transcript.unlink(missing_ok=True)
+            with self._free_worker() as link:
+                transcript = Transcript(folder.transcript)
+                if result := self._play_on(link, job, folder, transcript):
+                    return result
+            losses[len(transcript.events)] += 1
+            if max(losses.values()) == MAX_LOSSES:
+                raise ConnectionError(
+                    f"{MAX_LOSSES} workers were lost on one step of {job.label}. See their logs"
+                )
+
+    def close(self) -> None:
+        self._fail(ConnectionError("The run has stopped"))
+        wait([link.close("The run has stopped.") for link in self._links.values()], timeout=2)
+        with suppress(OSError):
+            self._client.close(timeout=1)
+
+    def _play_on(self, link: Link, job: Job, folder: EpisodeFolder, transcript: Transcript) -> Result | None:
+        """Do what the episode asks of the run folder and the wallet. None if the worker is lost."""
+        held = [folder.transcript, *folder.saved_files.glob("*")]
+        with link.line() as (number, messages), ExitStack() as reservation:
+            link.send(number, "play", (job, [path.relative_to(folder.path).as_posix() for path in held]))
+            for kind, content in messages:
+                answer: object = None
+                match kind:
+                    case "result":
+                        return Result.model_validate(content)
+                    case "read":
+                        answer = (folder.path / content).read_bytes()
+                    case "write":
+                        path = folder.path / content[0]
+                        path.parent.mkdir(parents=True, exist_ok=True)
+                        write_atomically(path, content[1], durable=path.parent != folder.saved_files)
+                    case "append":
+                        transcript.append(content.pop("event"), **content)
+                    case "reserve":
+                        try:
+                            reservation.enter_context(self._wallet.reserve(content))
+                        except OutOfMoney as error:
+                            answer = str(error)
+                    case "charge":
+                        self._wallet.charge(*content)
+                        continue
+                    case "release":
+                        reservation.close()
+                        continue
+                link.send(number, "answer", answer)
+        return None
+
+    @contextmanager
+    def _free_worker(self) -> Iterator[Link]:
+        with self._changed:
+            while True:
+                if self._failure:
+                    raise self._failure
+                ready = [link for link in self._links.values() if link.ready and not link.cut.done()]
+                if free := [link for link in ready if self._load[link] < link.slots]:
+                    break
+                self._changed.wait()
+            link = min(free, key=lambda link: self._load[link] / link.slots)
+            self._load[link] += 1
+        try:
+            yield link
+        finally:
+            with self._changed:
+                self._load -= Counter([link])
+                self._changed.notify_all()
+
+    def _watch(self) -> None:
+        had_workers = True
+        while not self._failure:
+            try:
+                workers = self._client.nthreads(callback_timeout=self._patience)
+            except Exception:  # Dask's error depends on how far its client has got in giving up
+                self._fail(ConnectionError(f"The scheduler at {self._address} is lost. Repeat to resume"))
+                return
+            if had_workers and not workers:
+                log.warning("The scheduler at %s has no workers. Waiting for one.", self._address)
+            had_workers = bool(workers)
+            with self._changed:
+                if not self._failure:
+                    self._take_stock(workers)
+                self._changed.notify_all()
+            time.sleep(0.25)
+
+    def _take_stock(self, workers: dict[str, int]) -> None:
+        for address, link in list(self._links.items()):
+            if address not in workers:
+                link.close("It left the scheduler.")
+            if link.cut.done():
+                del self._links[address]
+                log.warning(
+                    "Worker %s is %s. %s", address, "refused" if link.unfit else "lost", link.cut.result()
+                )
+                if link.unfit:
+                    self._refused[address] = link.cut.result()
+        self._refused = {address: reason for address, reason in self._refused.items() if address in workers}
+        for address in workers.keys() - self._links.keys() - self._refused.keys():
+            self._links[address] = Link(self._client, address, workers[address], self._terms, self._patience)
+        if self._refused and not self._links:
+            reasons = " ".join(dict.fromkeys(self._refused.values()))
+            self._fail(
+                InputError(
+                    f"Every worker is refused. {reasons} A worker needs the driver's versions, and its own "
+                    "keys and copies of your files: see docs/clusters.md."
+                )
+            )
+
+    def _fail(self, error: Exception) -> None:
+        with self._changed:
+            self._failure = self._failure or error
+            self._changed.notify_all()
+
+
+def _connect(address: str) -> tuple[Any, float]:
+    """A client, and the seconds of silence after which Dask's settings give up on a peer."""
+    if not re.fullmatch(r"((tcp|tls)://)?([\w.-]+|\[[\da-fA-F:]+\]):\d{1,5}", address):
+        raise InputError(
+            f"--cluster takes a Dask scheduler's address, such as tcp://head:8786, not {address!r}."
+        )
+    try:
+        import dask.config
+        from dask.utils import parse_timedelta
+        from distributed import Client
+    except ImportError as error:
+        raise InputError(
+            "--cluster needs the `cluster` extra. In the checkout, run: "
+            ".venv/bin/pip install -c constraints.txt -e '.[cluster]'"
+        ) from error
+    try:
+        client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)  # type: ignore[no-untyped-call]
+    except Exception as error:  # a wrong port, protocol or certificate each fail in their own way
+        raise InputError(f"No Dask scheduler answers at {address}: {error}.") from error
+    return client, parse_timedelta(dask.config.get("distributed.comm.timeouts.tcp"))
