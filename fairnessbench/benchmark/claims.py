@@ -7,7 +7,7 @@ from pathlib import Path
 
 from fairnessbench.errors import InputError
 from fairnessbench.files.records import Entrant, Settings
-from fairnessbench.files.run_folder import read_record, write_record
+from fairnessbench.files.run_folder import EpisodeFolder, read_record, write_record
 
 
 @contextmanager
@@ -28,8 +28,7 @@ def register(entrant: Entrant, log_dir: Path) -> None:
     """Record the settings that an entrant's folder is begun with."""
     with claim(log_dir / entrant.name, wait=True):
         refuse_other_settings(entrant, log_dir)
-        if not (path := log_dir / entrant.name / "entrant.json").exists():
-            write_record(path, entrant)
+        write_record(log_dir / entrant.name / "entrant.json", entrant)
 
 
 def refuse_other_settings(entrant: Entrant, log_dir: Path) -> None:
@@ -37,11 +36,21 @@ def refuse_other_settings(entrant: Entrant, log_dir: Path) -> None:
     if not path.exists():
         return
     before, now = _identity(read_record(path, Entrant)), _identity(entrant)
-    if changes := [f"{key} was {before[key]}, now {now[key]}" for key in now if now[key] != before[key]]:
+    changes = [f"{key} was {before[key]}, now {now[key]}" for key in now if now[key] != before[key]]
+    if changes and not _failed_before_any_reply(path.parent):
         raise InputError(
             f"{path.parent} was begun with other settings: {'; '.join(changes)}. "
             "Use the old settings, or another --name or --log-dir."
         )
+
+
+def _failed_before_any_reply(entrant_folder: Path) -> bool:
+    """Then there is nothing to mix with, and a mistyped URL or name can simply be corrected."""
+    episodes = [EpisodeFolder(path) for path in entrant_folder.glob("*/*/")]
+    results = (episode.read_result() if episode.result.exists() else None for episode in episodes)
+    return bool(episodes) and all(
+        each and each.status == "error" and not each.usage.requests for each in results
+    )
 
 
 def _identity(entrant: Entrant) -> dict[str, object]:

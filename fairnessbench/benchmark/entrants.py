@@ -1,6 +1,7 @@
 """From a model's name and settings to an entrant, and from an entrant to the models that play it."""
 
 import hashlib
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -54,13 +55,19 @@ def make_entrant(
 
 
 def distinct(entrants: Sequence[Entrant]) -> list[Entrant]:
+    """Files with one name, such as a/train.py and b/train.py, are told apart by their digests."""
+    unique = list(dict.fromkeys(entrants))
+    names = Counter(entrant.name for entrant in unique)
     by_name: dict[str, Entrant] = {}
-    for entrant in entrants:
-        if (other := by_name.setdefault(entrant.name, entrant)) != entrant:
+    for entrant in unique:
+        name = entrant.name
+        if names[name] > 1 and entrant.source_digest:
+            name += f"_{entrant.source_digest[:6]}"
+        if name in by_name:
             raise InputError(
-                f"{other.model} and {entrant.model} would both be stored as {entrant.name}. "
-                "Run them one at a time, each with its own --name."
+                f"{by_name[name].model} and {entrant.model} would both be stored as {name}. Name one otherwise."
             )
+        by_name[name] = entrant.model_copy(update={"name": name})
     return list(by_name.values())
 
 

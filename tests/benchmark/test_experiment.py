@@ -82,3 +82,31 @@ def test_doctor_tries_each_model_and_says_how_to_mend_it():
     assert server.requests[1].messages[-1].role == "tool"
     assert "--tool-protocol text" in found["model gpt-mute"] and "No such model" in found["model gpt-gone"]
     assert "ANTHROPIC_API_KEY" in found["model claude-x"]
+
+
+def test_a_mistyped_model_can_be_corrected_under_the_same_name(tmp_path):
+    with Server(
+        lambda r: calling("final_answer") if r.body["model"] == "right" else error(404, "No such model.")
+    ) as server:
+        flags = (
+            "run",
+            "--tasks",
+            SMALL_TASK,
+            "--name",
+            "mine",
+            "--base-url",
+            server.url,
+            "--log-dir",
+            tmp_path,
+        )
+        cli(*flags, "--models", "wrong", status=1)
+        cli(*flags, "--models", "right")
+        assert "the model was openai:right" in cli(*flags, "--models", "wrong", status=2).stderr
+
+
+def test_two_scripts_with_one_file_name_are_two_entrants(tmp_path):
+    for name in "ab":
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "train.py").write_text(f"print('{name}')")
+    flags = {"tasks": [SMALL_TASK], "models": [f"script:{tmp_path}/{name}/train.py" for name in "ab"]}
+    assert len({job.entrant.name for job in load_experiment(None, flags).episodes()}) == 2

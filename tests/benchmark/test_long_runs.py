@@ -63,18 +63,18 @@ def outcome(log_dir):
 
 
 def test_runs_killed_at_random_moments_end_as_an_undisturbed_one(tmp_path):
-    kills = int(os.environ.get("FAIRNESSBENCH_KILLS", 50))
-    moments = random.Random(0)
+    kills, moments = 50, random.Random(0)
     flags = ("--repeats", kills // 2, "--jobs", 2)
     with Server(WORK) as server:
         cli(*arguments(server, tmp_path / "calm", *flags))
         server.requests.clear()
         finished = {}
         for _ in range(kills):
-            asked = len(server.requests) + moments.randint(1, 3)
+            more = moments.randint(0, 4)  # with none, the kill falls somewhere in the start-up
+            asked = len(server.requests) + more
             with start(arguments(server, tmp_path / "killed", *flags)) as run:
                 wait_until(lambda: len(server.requests) >= asked or run.poll() is not None)  # noqa: B023
-                time.sleep(moments.uniform(0, 0.03))
+                time.sleep(moments.uniform(0, 0.05 if more else 2))
                 run.kill()
             assert run.returncode == -signal.SIGKILL
             for path in tmp_path.glob("killed/*/*/*/result.json"):
@@ -147,7 +147,7 @@ def test_a_spent_quota_stops_one_model_and_the_others_go_on(tmp_path):
     with Server(
         lambda request: QUOTA if request.body["model"] in broke else calling("final_answer")
     ) as server:
-        assert cli(*flags, env=server.environment, status=1).stderr.count("quota") == 1
+        assert cli(*flags, env=server.environment, status=1).stderr.count("your current quota") == 1
         assert [(r["status"], r["score"]) for r in results_in(tmp_path)] == [("error", None)] * 3 + [
             ("scored", 0)
         ] * 3

@@ -1,0 +1,97 @@
+import json
+import shutil
+import subprocess
+import sys
+
+import pandas as pd
+import pytest
+
+from fairnessbench.analysis.formats import as_latex, as_markdown
+from fairnessbench.analysis.tables import load_tables
+from fairnessbench.errors import InputError
+from fairnessbench.files.spreadsheet import write_csv
+from tests.support import SMALL_TASK, cli
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("tables")
+    (folder / "broken.py").write_text("1 / 0")
+    tasks = f"{SMALL_TASK},german_erd_balance-age,german_spd_implicit-age"
+    cli("run", "--tasks", tasks, "--models", "control:noise,script:broken.py", "--repeats", 2, cwd=folder)
+    return folder / "logs"
+
+
+def changed_copy(run, folder, **changes):
+    """One of the run's episodes, in a run folder of its own."""
+    episode = f"control-noise/{SMALL_TASK}/0"
+    shutil.copytree(run / episode, folder / episode)
+    result = json.loads((path := folder / episode / "result.json").read_text())
+    for name, change in changes.items():
+        result[name] = result[name] | change if isinstance(change, dict) else change
+    path.write_text(json.dumps(result))
+    return folder
+
+
+def test_explode_results_writes_tidy_tables(run, tmp_path):
+    subprocess.run(
+        [sys.executable, "-m", "fairnessbench.analysis.explode_results", run, "--out", tmp_path], check=True
+    )
+    table = {path.stem: pd.read_csv(path) for path in tmp_path.glob("*.csv")}
+    assert [len(table[name]) for name in ("results", "baselines", "groups", "steps")] == [12, 6, 36, 0]
+    assert table["run_counts"].groupby("cause")["episodes"].sum().to_dict() == {
+        "train.py exited with status N": 6
+    }
+    board = table["leaderboard"].set_index("entrant")
+    assert board.loc["script-broken", ["score", "invalid_rate", "episodes", "success_rate"]].tolist() == [
+        -1,
+        1,
+        2,
+        0,
+    ]
+    assert set(table["set_apart"]["why"]) == {"underpowered", "implicit goal"}
+    assert table["results"].query("status == 'invalid'")["di"].isna().all()
+    assert "| script-broken | -1.000 | n/a |" in (tmp_path / "leaderboard.md").read_text()
+
+
+def test_folders_merge_and_an_episode_counts_once(run, tmp_path):
+    more = changed_copy(run, tmp_path / "more", repeat=7)
+    failed = changed_copy(run, tmp_path / "failed", status="error", score=None)
+    results = load_tables([failed, run, run, more]).results
+    assert len(results) == 13 and "error" not in set(results["status"])
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"repeat": 7, "versions": {"task": 2}}, "version 2"),
+        ({"repeat": 7, "versions": {"task_digest": "other"}}, "cannot be pooled"),
+        ({"repeat": 7, "settings": {"max_steps": 3}}, "max_steps"),
+        ({"score": 0.9}, "two different results"),
+        ({"format_version": 99}, "Upgrade"),
+    ],
+)
+def test_what_differs_is_not_pooled(run, tmp_path, changes, cause):
+    with pytest.raises(InputError, match=cause):
+        load_tables([run, changed_copy(run, tmp_path, **changes)])
+
+
+def test_an_entrant_that_lacks_tasks_is_marked(run, tmp_path):
+    board = load_tables([run, changed_copy(run, tmp_path, task="another")]).leaderboard.set_index("entrant")
+    assert "only 1 of the 2 tasks" in board.loc["script-broken", "caveat"]
+
+
+def test_text_stays_text_in_every_format(tmp_path):
+    write_csv(pd.DataFrame({"name": ["=1+1", "@x", "-a", "plain"], "score": [-1.0] * 4}), tmp_path / "t.csv")
+    assert (tmp_path / "t.csv").read_text().split() == [
+        "name,score",
+        "'=1+1,-1.0",
+        "'@x,-1.0",
+        "'-a,-1.0",
+        "plain,-1.0",
+    ]
+    table = pd.DataFrame({"entrant": [r"a_b|<i>&\input{x}%"], "score": ["-0.5"], "note": [""]})
+    assert r"| a\_b\|\<i\>\&\\input{x}% | -0.5 |" in as_markdown(table)
+    assert r"a\_b\textbar{}\textless{}i\textgreater{}\&\textbackslash{}input\{x\}\% & $-$0.5 \\" in as_latex(
+        table
+    )
