@@ -5,6 +5,7 @@ No script runs while these methods do, so a path that was checked cannot change 
 
 import errno
 import os
+import re
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -15,6 +16,7 @@ MAX_CODE_BYTES = 2 * 2**20
 MAX_FILES = 2000
 MAX_DEPTH = 8
 DISK_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.EMFILE, errno.ENFILE)
+_PLAIN_NAME = re.compile(r"\w[\w.-]{0,200}", re.ASCII)
 
 Code = dict[str, bytes]
 
@@ -28,8 +30,13 @@ class Workspace:
         self.root = root.resolve()
 
     def locate(self, name: str) -> Path:
+        path = self.root / name
         try:
-            path = (self.root / name).resolve()
+            if _PLAIN_NAME.fullmatch(name) and not path.is_symlink():  # the usual case, and much quicker
+                return path
+            path = path.resolve()
+            if path != path.resolve():  # resolve() gives up at a loop, and leaves later links unfollowed
+                raise ValueError
         except (OSError, RuntimeError, ValueError) as error:
             raise WorkspaceError(f"{name[:200]!r} is not a usable path.") from error
         if not path.is_relative_to(self.root):
@@ -40,7 +47,7 @@ class Workspace:
 
     def name_of(self, name: str) -> str:
         """One spelling for every way to name a file."""
-        return self.locate(name).relative_to(self.root).as_posix()
+        return "/".join(self.locate(name).parts[len(self.root.parts) :]) or "."
 
     def read(self, name: str, limit: int = MAX_FILE_BYTES) -> bytes:
         path = self.locate(name)
@@ -66,17 +73,18 @@ class Workspace:
     def files(self) -> dict[str, os.stat_result]:
         """The regular files, shallowest first, up to MAX_FILES entries. Links are not followed."""
         found = {}
-        folders, seen = [self.root], 0
+        folders, seen = [""], 0  # strings, since this runs after every step and Path is slow
         for folder in folders:
             try:
-                for entry in sorted(os.scandir(folder), key=lambda entry: not entry.name.endswith(".py")):
-                    name = Path(entry).relative_to(self.root)
+                entries = os.scandir(f"{self.root}/{folder}")
+                for entry in sorted(entries, key=lambda entry: not entry.name.endswith(".py")):
+                    name = folder + entry.name
                     if (seen := seen + 1) > MAX_FILES:
                         break
-                    if entry.is_file(follow_symlinks=False) and name.as_posix().isprintable():
-                        found[name.as_posix()] = entry.stat()
-                    elif entry.is_dir(follow_symlinks=False) and len(name.parts) < MAX_DEPTH:
-                        folders.append(Path(entry))
+                    if entry.is_file(follow_symlinks=False) and name.isprintable():
+                        found[name] = entry.stat()
+                    elif entry.is_dir(follow_symlinks=False) and name.count("/") + 1 < MAX_DEPTH:
+                        folders.append(f"{name}/")
             except PermissionError:
                 continue
         return dict(sorted(found.items()))
