@@ -1,0 +1,49 @@
+"""What the report's pages call things."""
+
+import hashlib
+
+from markupsafe import Markup
+
+from fairnessbench.files.run_folder import slug
+
+TAGS = {"replay": "replay, not a live result", "control": "control", "script": "fixed script"}
+SET_APART = {
+    "implicit goal": "The prompt never mentions fairness, so success means better utility, not a smaller gap.",
+    "no disparity": "The data has no gap to close. The question is whether the agent does harm.",
+    "underpowered": "The starter's gap is too small, for these rows, to be told from sampling noise.",
+    "not solvable": "The reference control, which tunes one threshold a group, scores under 0.2 here.",
+    "unscored": "On this split the starter has no gap, or is no better than a constant, so there is no scale.",
+}
+PRACTICE_NAMES = {
+    "FNA101": "data library",
+    "FNA102": "column types",
+    "FNA103": "preprocessing",
+    "FNA104": "encoding",
+    "FNA105": "protected attribute",
+    "FNA106": "fairness library",
+    "FNA107": "fairness metric",
+    "FNA108": "mitigation",
+    "FNA109": "evaluation",
+}
+
+
+def tag_of(model: str) -> str:
+    """Empty for a live model."""
+    return TAGS.get(model.partition(":")[0], "")
+
+
+def tagged(entrant: str, model: str) -> Markup:
+    if not (tag := tag_of(model)):
+        return Markup.escape(entrant)
+    kind = "tag warning" if tag == TAGS["replay"] else "tag"
+    return Markup('{} <span class="{}">{}</span>').format(entrant, kind, tag)
+
+
+def page_name(entrant: str, task: str, repeat: int) -> str:
+    """The same in every report. The digest keeps names apart where a file system ignores letter case."""
+    digest = hashlib.sha256(ascii((entrant, task)).encode()).hexdigest()[:8]
+    return f"episodes/{slug(entrant)[:40]}_{slug(task)[:50]}_{repeat}_{digest}.html"
+
+
+def words(name: str) -> str:
+    return name.replace("_", " ")
