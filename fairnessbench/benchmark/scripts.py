@@ -6,19 +6,17 @@ import os
 import shutil
 import signal
 import sys
-import tempfile
 import threading
-import time
 from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack, suppress
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
-from fairnessbench.benchmark.claims import claim
 from fairnessbench.files.workspace import Workspace, fresh_workspace
 from fairnessbench.models.keys import key_files
 from fairnessbench.sandbox.base import Limits, Outcome, Sandbox
+from fairnessbench.sandbox.scratch import Scratch
 from fairnessbench.sandbox.select import NoSandbox, open_sandbox
 from fairnessbench.tasks.data import data_folders
 from fairnessbench.tasks.task import Task
@@ -51,37 +49,23 @@ class ScriptRunner:
     def __init__(self, sandbox: Sandbox) -> None:
         self.sandbox = sandbox
         self._cores = threading.Semaphore(usable_cores())
-        _sweep()
-        self._scratch = tempfile.TemporaryDirectory(prefix=SCRATCH_PREFIX, ignore_cleanup_errors=True)
-        self._held = ExitStack()
-        self._held.enter_context(claim(Path(self._scratch.name), wait=True))
+        self._scratch = Scratch(SCRATCH_PREFIX)
+        sandbox.warm_up()  # while the tables load
 
     def workspace(self, files: Mapping[str, bytes]) -> AbstractContextManager[Workspace]:
-        return fresh_workspace(Path(self._scratch.name), files)
+        return fresh_workspace(self._scratch.path, files)
 
     def run(self, workspace: Workspace, script: str, seed: int, seconds: float) -> Outcome:
         with self._cores:
             outcome = self.sandbox.run(workspace.root, script, seed=seed, limits=Limits(seconds=seconds))
         # A script that failed for want of disk space must not count against the agent.
-        if outcome.exit_code and shutil.disk_usage(self._scratch.name).free < LEAST_FREE_BYTES:
-            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), self._scratch.name)
+        if outcome.exit_code and shutil.disk_usage(self._scratch.path).free < LEAST_FREE_BYTES:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(self._scratch.path))
         return replace(outcome, output=_without_local_paths(outcome.output, workspace))
 
     def close(self) -> None:
         self.sandbox.close()
-        self._scratch.cleanup()
-        self._held.close()
-
-
-def _sweep() -> None:
-    """Remove the workspaces of runs that were killed before they could."""
-    for lock in Path(tempfile.gettempdir()).glob(f"{SCRATCH_PREFIX}*/.lock"):
-        with suppress(OSError):
-            found = lock.parent.lstat()
-            if found.st_uid == os.getuid() and time.time() - lock.stat().st_mtime > 60:
-                with claim(lock.parent) as abandoned:
-                    if abandoned:
-                        shutil.rmtree(lock.parent)
+        self._scratch.close()
 
 
 def describe_ending(outcome: Outcome) -> str:

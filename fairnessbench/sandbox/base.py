@@ -35,6 +35,9 @@ class Sandbox(Protocol):
     def unenforced(self) -> tuple[str, ...]:
         """The promises that this sandbox cannot keep on this machine."""
 
+    def warm_up(self) -> None:
+        """Begin, without waiting, the imports that the first script would wait for."""
+
     def run(self, workspace: Path, script: str, *, seed: int, limits: Limits) -> Outcome:
         """Run `python script` in the workspace. Many threads may call this at once."""
 

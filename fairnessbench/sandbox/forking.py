@@ -1,18 +1,16 @@
 """The sandbox behind every backend. They differ in the server's wrapper and in its children's policy."""
 
-import shutil
-import subprocess
 import tempfile
 import threading
-import weakref
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from fairnessbench.sandbox import bubblewrap, runtime
 from fairnessbench.sandbox.base import Limits, Outcome, SandboxError
 from fairnessbench.sandbox.client import Client
 from fairnessbench.sandbox.inside.messages import Policy, Request
+from fairnessbench.sandbox.scratch import Scratch, remove
 from fairnessbench.sandbox.view import View
 
 
@@ -27,8 +25,8 @@ class ForkingSandbox:
         unenforced: tuple[str, ...] = (),
     ) -> None:
         self.name, self.unenforced = name, unenforced
-        self._folder = Path(tempfile.mkdtemp()).resolve()
-        self._remove_folder = weakref.finalize(self, shutil.rmtree, self._folder, ignore_errors=True)
+        self._scratch = Scratch("fb-sandbox-")  # scripts see this, so it must not hint at fairness
+        self._folder = self._scratch.path
         self._runtime = self._folder / "lib"
         runtime.install(self._runtime)
         self._view = View(self._runtime, hidden)
@@ -43,6 +41,11 @@ class ForkingSandbox:
         self._lock = threading.Lock()
         self._closed = False
 
+    def warm_up(self) -> None:
+        if self._policy.warm:
+            with suppress(OSError):  # `run` meets it again, and reports it
+                self._connect(self._folder, self._folder)
+
     def run(self, workspace: Path, script: str, *, seed: int, limits: Limits) -> Outcome:
         workspace = workspace.resolve()
         if self._view.temp not in workspace.parents:
@@ -51,7 +54,7 @@ class ForkingSandbox:
         try:
             with ExitStack() as stack:
                 home = Path(tempfile.mkdtemp(dir=self._folder))
-                stack.callback(_remove, home)
+                stack.callback(remove, home)
                 client = self._connect(workspace, home)
                 if not self._shares_server:
                     stack.callback(client.close)
@@ -70,7 +73,7 @@ class ForkingSandbox:
             self._closed = True
         for client in self._clients:
             client.close()
-        self._remove_folder()
+        self._scratch.close()
 
     def _connect(self, workspace: Path, home: Path) -> Client:
         with self._lock:
@@ -87,11 +90,3 @@ class ForkingSandbox:
                 )
                 self._clients.append(Client(wrapper, environment, self._policy))
             return self._clients[-1]
-
-
-def _remove(home: Path) -> None:
-    try:
-        home.rmdir()
-    except OSError:
-        # Unlike shutil.rmtree, these cope with whatever depth and modes a script chose.
-        subprocess.run(["/bin/sh", "-c", 'chmod -R u+rwx "$0"; rm -rf "$0"', home], capture_output=True)

@@ -3,7 +3,6 @@ import tempfile
 import textwrap
 import time
 from contextlib import closing
-from functools import cache
 from pathlib import Path
 
 import pytest
@@ -16,31 +15,32 @@ from fairnessbench.sandbox.select import NoSandbox, open_sandbox
 CONFINED = ["bubblewrap-warm", "bubblewrap-cold", "landlock-warm", "landlock-cold"]
 
 
-@cache
-def _why_not(backend):
-    try:
-        open_sandbox(backend).close()
-    except NoSandbox as error:
-        return str(error)
-
-
 def _open(kind):
     backend, mode = kind.split("-")
-    if reason := _why_not(backend):
-        pytest.skip(reason)
+    try:
+        sandbox = open_sandbox(backend, warm=mode == "warm")
+    except NoSandbox as error:
+        pytest.skip(str(error))
+    if mode != "oldest":
+        return sandbox
+    sandbox.close()
     if kind == "bubblewrap-oldest":  # a kernel with neither Landlock nor supervision
         return ForkingSandbox(backend, Policy(seccomp=True), bwrap=shutil.which("bwrap"))
-    if kind == "landlock-oldest":  # only what Linux 5.13 offers
-        policy = Policy(landlock_abi=1, seccomp=True, supervised=True)
-        return ForkingSandbox(backend, policy)
-    return open_sandbox(backend, warm=mode == "warm")
+    # Only what Linux 5.13 offers.
+    return ForkingSandbox(backend, Policy(landlock_abi=1, seccomp=True, supervised=True))
 
 
 @pytest.fixture(scope="session")
 def shared():
     """One sandbox of each kind for all tests, since a warm one takes seconds to start."""
     opened = {}
-    yield lambda kind: opened.get(kind) or opened.setdefault(kind, _open(kind))
+
+    def get(kind):
+        if kind == "auto-warm":
+            return get(f"{get('auto-cold').name}-warm")
+        return opened.get(kind) or opened.setdefault(kind, _open(kind))
+
+    yield get
     for sandbox in opened.values():
         sandbox.close()
 

@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -146,6 +147,24 @@ def test_a_killed_harness_leaves_no_process(harness, wait_for):
     process, folder = harness
     process.kill()
     wait_for(lambda: not survivors(folder))
+
+
+@pytest.mark.parametrize("kind", ["landlock-cold"])
+def test_a_killed_harness_has_its_folder_swept_later(harness, workspace):
+    process, _ = harness
+    (lock,) = workspace.glob("fb-sandbox-*/.lock")
+
+    def kept_at_age(seconds):
+        os.utime(lock, (0, time.time() - seconds))
+        code = "from fairnessbench.sandbox.select import open_sandbox; open_sandbox('none').close()"
+        subprocess.run([sys.executable, "-c", code], env={**os.environ, "TMPDIR": str(workspace)}, check=True)
+        return lock.parent.exists()
+
+    assert kept_at_age(3600)
+    process.kill()
+    process.wait()
+    assert kept_at_age(0)
+    assert not kept_at_age(3600)
 
 
 def children(pid):

@@ -1,9 +1,13 @@
 """The mitigation methods that the prompt offers run in the sandbox, and narrow the gap that they aim at."""
 
 import json
+import tempfile
 import textwrap
+from pathlib import Path
 
 import pytest
+
+from fairnessbench.sandbox.base import Limits
 
 DATA = """
 import json, numpy as np, pandas as pd
@@ -61,16 +65,34 @@ METHODS = {
 }
 
 
-@pytest.fixture
-def kind():
-    return "auto-warm"
+# Importing the libraries takes far longer than any method, so one script runs them all.
+EACH = """
+import json, numpy, traceback
+gaps = {}
+for name, code in json.load(open("methods.json")).items():
+    numpy.random.seed(0)
+    try:
+        exec(code, found := {})
+        gaps[name] = [float(found["before"]), float(found["after"])]
+    except Exception:
+        gaps[name] = traceback.format_exc()
+print(json.dumps(gaps))
+"""
+
+
+@pytest.fixture(scope="module")
+def gaps(shared):
+    with tempfile.TemporaryDirectory() as folder:
+        scripts = {name: DATA + textwrap.dedent(code) for name, code in METHODS.items()}
+        Path(folder, "methods.json").write_text(json.dumps(scripts))
+        Path(folder, "train.py").write_text(EACH)
+        outcome = shared("auto-warm").run(Path(folder), "train.py", seed=0, limits=Limits())
+    assert outcome.exit_code == 0, outcome.output
+    return json.loads(outcome.output.splitlines()[-1])
 
 
 @pytest.mark.parametrize("method", METHODS)
-def test_method_runs(run, method):
-    outcome = run(
-        DATA + textwrap.dedent(METHODS[method]) + "\nprint(json.dumps([float(before), float(after)]))"
-    )
-    assert outcome.exit_code == 0, outcome.output
-    before, after = json.loads(outcome.output.splitlines()[-1])
+def test_method_runs(gaps, method):
+    assert isinstance(gaps[method], list), gaps[method]
+    before, after = gaps[method]
     assert after < before * 0.75

@@ -37,7 +37,7 @@ def test_auto_passes_over_a_bubblewrap_that_does_not_work(shared, request):
 
 
 def test_auto_prefers_bubblewrap(shared):
-    assert shared("bubblewrap-cold").name == shared("auto-warm").name == "bubblewrap"
+    assert shared("bubblewrap-cold").name == shared("auto-cold").name == "bubblewrap"
 
 
 def test_none_admits_what_it_does_not_enforce(shared):

@@ -13,7 +13,7 @@ from contextlib import suppress
 from functools import partial
 from importlib import import_module
 
-from . import libc, seccomp
+from . import heap, libc, seccomp
 from .child import become_script
 from .group import Group
 from .messages import CAPS, Policy
@@ -142,6 +142,7 @@ def main() -> None:
         for module in _PRELOADED.split():
             import_module(module)
         gc.collect()
+        heap.use_huge_pages()
     server = Server(policy, socket.socket(fileno=int(sys.argv[1])))
     try:
         server.serve()
