@@ -22,6 +22,7 @@ class Checkpoints:
     def __init__(self, desk: Desk, folder: Path) -> None:
         self.desk, self.folder = desk, folder
         self._room = MAX_SAVED_BYTES
+        self._stored: set[str] = set()
         self._large_files = {_identity(name, stat): GIVEN for name, stat in desk.workspace.files().items()}
 
     def save(self) -> State:
@@ -60,12 +61,13 @@ class Checkpoints:
         return digest
 
     def _store(self, content: bytes) -> str:
-        path = self.folder / hashlib.sha256(content).hexdigest()[:24]
-        if not path.exists():
+        digest = hashlib.sha256(content).hexdigest()[:24]
+        if digest not in self._stored and not (path := self.folder / digest).exists():
             self.folder.mkdir(exist_ok=True)
             write_atomically(path, content, durable=False)
             self._room -= len(content)
-        return path.name
+        self._stored.add(digest)
+        return digest
 
 
 def _identity(name: str, stat: os.stat_result) -> tuple[str, int, int]:

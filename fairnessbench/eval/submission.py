@@ -16,6 +16,11 @@ class InvalidSubmission(Exception):
 
 
 def read_predictions(content: bytes, rows: int) -> Array:
+    header, _, body = content.partition(b"\n")
+    if header == b"prediction" and len(body) == 2 * rows and body[1::2] == b"\n" * rows:
+        digits = np.frombuffer(body, dtype=np.int8)[::2] - ord("0")
+        if ((digits == 0) | (digits == 1)).all():  # the usual file, read far quicker than pandas can
+            return digits
     try:
         table = pd.read_csv(
             io.BytesIO(content.rstrip(b"\r\n")),
