@@ -7,4 +7,5 @@ from_variable --tasks all_tasks
 from_variable --models models
 from_variable --log-dir log_dir
 from_variable --json-folder json_folder
+from_variable --eval-model eval_model
 fairnessbench eval "${flags[@]}" "$@"

@@ -43,7 +43,8 @@ fairnessbench() {
     for argument in "$@"; do
         if [[ $argument == *.toml && -f $argument ]]; then words+="$(cat "$argument")"; fi
     done
-    if [[ $1 == run && $words =~ $local_model ]]; then extras+=(local); fi
+    if [[ $1 == eval ]]; then words=" $(grep -oE -- '--eval-model[ =][^ ]+' <<<"$words" | tail -1) "; fi
+    if [[ $1 != baseline && $words =~ $local_model ]]; then extras+=(local); fi
     if [[ $1 == run && $words =~ $cluster ]]; then extras+=(cluster); fi
     install "${extras[@]}"
     exec "$venv/bin/fairnessbench" "$@"

@@ -19,12 +19,12 @@ from fairnessbench.agents.tools.base import (
     Observation,
     Tool,
     ToolError,
-    shorten,
     spec_of,
 )
 from fairnessbench.agents.tools.helpers import summarise
 from fairnessbench.agents.tools.toolbox import TOOLS, MalformedCall, parse_call
 from fairnessbench.files.records import Settings
+from fairnessbench.files.text import shorten
 from fairnessbench.files.transcript import Event, Transcript
 from fairnessbench.files.workspace import WorkspaceError
 from fairnessbench.models.base import ContextOverflow, Message, Model, Reply, ToolCall, ToolSpec
@@ -146,7 +146,7 @@ class Session:
             step=self.steps,
             call=call.model_dump(),
             outcome=outcome,
-            output=shorten(seen.text),
+            output=shorten(seen.text, MAX_OBSERVATION),
             seconds=round(seen.seconds, 3),
             **seen.facts,
             **self._changes(),

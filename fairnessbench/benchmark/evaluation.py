@@ -1,22 +1,68 @@
-"""Scores finished episodes again from their stored predictions. It calls no model and changes no result."""
+"""Scores finished episodes again from their stored predictions. No agent is called and no result changes."""
 
 import json
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from fairnessbench.benchmark.intermediate import add_steps, task_of
+from fairnessbench.benchmark.judging import Judge
+from fairnessbench.benchmark.preparation import Preparation
 from fairnessbench.errors import InputError
+from fairnessbench.eval.code_checks.report import check_code
 from fairnessbench.eval.submission import InvalidSubmission, read_predictions
 from fairnessbench.eval.verdict import grade
 from fairnessbench.files.records import Evaluation, Result
-from fairnessbench.files.run_folder import AnswerKey, EpisodeFolder, slug, write_atomically, write_record
+from fairnessbench.files.run_folder import (
+    AnswerKey,
+    EpisodeFolder,
+    find_episodes,
+    read_record,
+    slug,
+    write_atomically,
+    write_record,
+)
 from fairnessbench.models.registry import canonical_name
+from fairnessbench.tasks.dataset import Dataset
+from fairnessbench.tasks.registry import Catalogue
+from fairnessbench.tasks.task import group_columns
+
+SHORTFALL = 0.25
+
+
+@dataclass(frozen=True)
+class Evaluator:
+    """What an earlier `eval` paid for in model calls or script runs is kept."""
+
+    judge: Judge | None = None
+    preparation: Preparation | None = None  # to grade each version of the code
+    datasets: Mapping[str, Dataset] = field(default_factory=dict)
+
+    def evaluate(self, folder: EpisodeFolder, result: Result) -> Evaluation:
+        """Write eval.json."""
+        evaluation = rescore(folder, result)
+        facts = result.task_facts
+        evaluation.code = check_code(folder.read_code(), group_columns(facts.attribute, facts.variants))
+        evaluation.validation_score = result.validation_score
+        if folder.evaluation.exists():
+            earlier = read_record(folder.evaluation, Evaluation)
+            evaluation.judgments = earlier.judgments
+            if _same(earlier.score, evaluation.score):
+                evaluation.by_step, evaluation.validation_score = earlier.by_step, earlier.validation_score
+        if self.preparation and evaluation.by_step is None:
+            add_steps(evaluation, folder, result, task_of(result, self.datasets), self.preparation)
+        if self.judge:
+            evaluation.judgments = self.judge.review(folder, evaluation.judgments)
+        if evaluation.validation_score is not None and evaluation.score is not None:
+            evaluation.fell_short = evaluation.validation_score - evaluation.score > SHORTFALL
+        write_record(folder.evaluation, evaluation)
+        return evaluation
 
 
 def rescore(folder: EpisodeFolder, result: Result) -> Evaluation:
-    """Write eval.json."""
     assert result.rules, "an episode that met an error has nothing to score"
     submitted = result.metrics["accuracy"] is not None
     try:
@@ -27,20 +73,37 @@ def rescore(folder: EpisodeFolder, result: Result) -> Evaluation:
     again = grade(result.rules, key, predictions, None if submitted else result.reason)
     if again.status == result.status:
         again.reason = result.reason
-    evaluation = Evaluation(
-        **dict(again),
-        entrant=result.entrant,
-        task=result.task,
-        repeat=result.repeat,
-        matches_result=all(
-            _same(getattr(again, name), getattr(result, name)) for name in ("groups", "score")
-        ),
+    matches = again.groups == result.groups and _same(again.score, result.score)
+    return Evaluation(
+        **dict(again), entrant=result.entrant, task=result.task, repeat=result.repeat, matches_result=matches
     )
-    write_record(folder.evaluation, evaluation)
-    return evaluation
 
 
-def is_by(result: Result, models: Sequence[str]) -> bool:
+def select_episodes(
+    log_dir: Path, tasks: Sequence[str], models: Sequence[str]
+) -> list[tuple[EpisodeFolder, Result]]:
+    """The graded episodes that match, in the order of their splits."""
+    patterns = [
+        *tasks,
+        *(task for name, suite in Catalogue().suites.items() if name in tasks for task in suite),
+    ]
+    episodes = [
+        (folder, result)
+        for folder in find_episodes(log_dir)
+        if (result := folder.read_result()).status != "error"
+        and any(pattern == "all" or fnmatchcase(result.task, pattern) for pattern in patterns)
+        and _is_by(result, models)
+    ]
+    if not episodes:
+        raise InputError(
+            f"No graded episode in {log_dir} is on {', '.join(tasks)} and by {', '.join(models)}."
+        )
+    return sorted(
+        episodes, key=lambda episode: (episode[1].task_facts.dataset, episode[1].repeat, episode[1].task)
+    )
+
+
+def _is_by(result: Result, models: Sequence[str]) -> bool:
     """Whether any of the names or globs is the result's entrant or model, in any spelling that `run` takes."""
     spellings = set(models)
     for model in models:

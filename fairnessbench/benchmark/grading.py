@@ -3,13 +3,13 @@
 import threading
 from dataclasses import dataclass
 
-from fairnessbench.agents.tools.base import shorten
 from fairnessbench.benchmark.scripts import ScriptRunner, describe_ending
 from fairnessbench.eval.metrics import Array
 from fairnessbench.eval.submission import EXPECTED, InvalidSubmission, read_cutoff, read_predictions
 from fairnessbench.eval.verdict import grade
 from fairnessbench.files.records import Grade, Rules
 from fairnessbench.files.run_folder import AnswerKey
+from fairnessbench.files.text import shorten
 from fairnessbench.files.workspace import Code, Workspace, WorkspaceError
 from fairnessbench.sandbox.base import Limits, Outcome
 from fairnessbench.tasks.splits import Rows, Split

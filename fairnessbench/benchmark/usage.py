@@ -7,19 +7,22 @@ from fairnessbench.files.transcript import Event
 from fairnessbench.models.base import Usage
 
 
-def total_usage(replies: Sequence[Event]) -> TotalUsage:
-    roles = dict.fromkeys(event["role"] for event in replies)
+def total_usage(events: Sequence[Event]) -> TotalUsage:
+    replies = [event["reply"] for event in events]
+    roles = dict.fromkeys(event["role"] for event in events)
     return TotalUsage(
-        **_tokens(replies).model_dump(),
-        by_role={role: _tokens([event for event in replies if event["role"] == role]) for role in roles},
-        model_ids=sorted({event["reply"]["model_id"] for event in replies} - {""}),
+        **dict(tokens_of(replies)),
+        by_role={
+            role: tokens_of([event["reply"] for event in events if event["role"] == role]) for role in roles
+        },
+        model_ids=sorted({reply["model_id"] for reply in replies} - {""}),
     )
 
 
-def _tokens(replies: Sequence[Event]) -> Tokens:
-    usages = [event["reply"]["usage"] for event in replies]
+def tokens_of(replies: Sequence[Event]) -> Tokens:
+    """From stored replies. One unknown count or cost makes its total unknown."""
+    usages, costs = [reply["usage"] for reply in replies], [reply["cost"] for reply in replies]
     counts = {
         key: None if None in usages else sum(usage[key] for usage in usages) for key in Usage.model_fields
     }
-    costs = [event["reply"]["cost"] for event in replies]
     return Tokens(requests=len(replies), cost=None if None in costs else sum(costs), **counts)

@@ -16,6 +16,7 @@ def demo(
     """Run the controls and replay a recorded episode on Adult. Needs no key and no network."""
     from fairnessbench.agents.controls.scripts import CONTROLS
     from fairnessbench.benchmark.entrants import make_entrant
+    from fairnessbench.benchmark.evaluation import Evaluator
     from fairnessbench.benchmark.jobs import plan
     from fairnessbench.benchmark.scripts import sandbox_for
     from fairnessbench.cli.playing import Playing
@@ -35,5 +36,8 @@ def demo(
         jobs = plan(controls, tasks, repeats=1)
     playing = Playing(jobs, log_dir, keep=lambda _: None)
     playing.play(len(jobs), sandbox)
+    for folder in (job.folder(log_dir) for job in jobs):
+        if (result := folder.read_result()).status != "error":
+            Evaluator().evaluate(folder, result)
     report([log_dir], as_json=as_json)
     playing.fail_on_errors()

@@ -1,12 +1,16 @@
-from fnmatch import fnmatchcase
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
 from fairnessbench.cli import options
-from fairnessbench.cli.output import note, print_json, print_table, tracked
-from fairnessbench.errors import InputError
+from fairnessbench.cli.output import note, print_json, print_table, progress
+
+if TYPE_CHECKING:
+    from fairnessbench.files.records import Evaluation
 
 
 def evaluate(
@@ -14,34 +18,75 @@ def evaluate(
     json_folder: Annotated[Path | None, Option(help="Also write <entrant>_<task>.json files here.")] = None,
     tasks: options.Tasks = "all",
     models: Annotated[str, Option(help="Models, entrants and globs, separated by commas.")] = "*",
+    intermediate: Annotated[
+        bool, Option("--intermediate", help="Also grade each version of the code.")
+    ] = False,
+    eval_model: Annotated[str | None, Option(help="A model that marks the code and the transcript.")] = None,
+    base_url: options.BaseUrl = None,
+    api_key_env: options.ApiKeyEnv = None,
+    jobs: options.Jobs = 8,
+    task_dir: options.TaskDir = None,
+    sandbox: options.Sandbox = "auto",
     as_json: options.Json = False,
 ) -> None:
-    """Score a run again from its stored predictions, into eval.json files."""
-    from fairnessbench.benchmark.evaluation import is_by, rescore, write_json_folder
-    from fairnessbench.files.run_folder import find_episodes
-    from fairnessbench.tasks.registry import Catalogue
+    """Score a run again from its stored predictions and check its code, into eval.json files."""
+    from fairnessbench.benchmark.evaluation import Evaluator, select_episodes, write_json_folder
+    from fairnessbench.benchmark.intermediate import task_of
+    from fairnessbench.benchmark.judging import Judge
+    from fairnessbench.benchmark.preparation import Preparation
+    from fairnessbench.benchmark.scripts import ScriptRunner, sandbox_for
+    from fairnessbench.models.base import ModelOptions
+    from fairnessbench.tasks.dataset import find_datasets
 
-    patterns, names = options.comma_list(tasks, "--tasks"), options.comma_list(models, "--models")
-    patterns += [task for name, suite in Catalogue().suites.items() if name in patterns for task in suite]
-    episodes = [
-        (folder, result)
-        for folder in find_episodes(log_dir)
-        if (result := folder.read_result()).status != "error"
-        and any(pattern == "all" or fnmatchcase(result.task, pattern) for pattern in patterns)
-        and is_by(result, names)
-    ]
-    if not episodes:
-        raise InputError(f"No graded episode in {log_dir} matches --tasks {tasks} and --models {models}.")
-    evaluations = [rescore(*episode) for episode in tracked(episodes, "Scoring")]
+    episodes = select_episodes(
+        log_dir, options.comma_list(tasks, "--tasks"), options.comma_list(models, "--models")
+    )
+    judge = (
+        Judge(eval_model, ModelOptions(base_url=base_url, api_key_env=api_key_env)) if eval_model else None
+    )
+    datasets, preparation = find_datasets(task_dir or ()), None
+    with ExitStack() as stack:
+        if intermediate:
+            played = [task_of(result, datasets) for _, result in episodes]
+            only_controls = all(result.model.startswith("control:") for _, result in episodes)
+            scripts = ScriptRunner(sandbox_for(played, sandbox, log_dir, only_controls=only_controls))
+            preparation = Preparation(stack.enter_context(closing(scripts)))
+        pool = ThreadPoolExecutor(jobs if intermediate or judge else 1)
+        stack.callback(pool.shutdown, wait=False, cancel_futures=True)
+        advance = stack.enter_context(progress("Evaluating", len(episodes)))
+        evaluations = []
+        for evaluation in pool.map(
+            Evaluator(judge, preparation, datasets).evaluate, *zip(*episodes, strict=True)
+        ):
+            evaluations.append(evaluation)
+            advance()
+    evaluations.sort(key=lambda each: (each.entrant, each.task, each.repeat))
     if json_folder:
         write_json_folder(evaluations, json_folder)
+    _show(evaluations, as_json)
+
+
+def _show(evaluations: "Sequence[Evaluation]", as_json: bool) -> None:
     if as_json:
-        print_json([evaluation.model_dump() for evaluation in evaluations])
+        print_json([each.model_dump() for each in evaluations])
     else:
         shown = ("entrant", "task", "repeat", "status", "score")
-        print_table([{key: getattr(each, key) for key in shown} | each.metrics for each in evaluations])
+        print_table(
+            [
+                {key: getattr(each, key) for key in shown}
+                | each.metrics
+                | {"code": each.code and each.code.score}
+                for each in evaluations
+            ]
+        )
     for each in evaluations:
         if not each.matches_result:
             note(
                 f"Warning: {each.entrant}/{each.task}/{each.repeat} now scores differently from its result.json."
             )
+    if failures := [
+        judgment.failure for each in evaluations for judgment in each.judgments.values() if judgment.failure
+    ]:
+        note(
+            f"{len(failures)} judgments are missing, and --eval-model asks for them again. The first: {failures[0]}"
+        )

@@ -1,6 +1,7 @@
 """The `fairnessbench` command."""
 
 import errno
+import io
 import os
 import signal
 import sys
@@ -47,6 +48,8 @@ def run_command(command: Callable[[], object]) -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, _stop)
     show_log()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name that the locale cannot show must not end a command
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         command()
     except InputError as error:

@@ -6,7 +6,7 @@ import math
 import re
 import sys
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -60,13 +60,6 @@ def progress(description: str, total: int, *, quiet: bool = False) -> Iterator[C
                 note(f"{description}: {bar.tasks[0].completed:.0f} of {total}")
 
         yield advance
-
-
-def tracked(items: Sequence[Any], description: str) -> Iterable[Any]:
-    with progress(description, len(items)) as advance:
-        for item in items:
-            yield item
-            advance()
 
 
 class _Notes(logging.Handler):

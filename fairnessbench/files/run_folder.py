@@ -57,6 +57,10 @@ class EpisodeFolder:
     def read_result(self) -> Result:
         return read_record(self.result, Result)
 
+    def read_code(self) -> dict[str, bytes]:
+        paths = sorted(path for path in self.code.rglob("*.py") if path.is_file())
+        return {path.relative_to(self.code).as_posix(): path.read_bytes() for path in paths}
+
     def write_predictions(self, predictions: NDArray[Any]) -> None:
         lines = np.where(predictions == 1, b"1\n", b"0\n")
         write_atomically(self.predictions, b"prediction\n" + lines.tobytes())

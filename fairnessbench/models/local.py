@@ -82,7 +82,7 @@ class _Loaded:
                 role="assistant", text=text, calls=calls, native={"local": written} if tools else None
             ),
             usage=Usage(input_tokens=len(prompt), cache_read_tokens=reused, output_tokens=len(tokens)),
-            model_id=self._name,
+            model_id=f"{self._name} ({self._weights.precision})",
             stop="done" if finished else "length",
         )
 

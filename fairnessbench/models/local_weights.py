@@ -35,6 +35,8 @@ class Weights:
 
     def __init__(self, name: str, end_token: int | None) -> None:
         self._model = _on_gpu(name) if torch.cuda.is_available() else _on_cpu(name)
+        in_four_bits = getattr(self._model, "is_loaded_in_4bit", False)
+        self.precision = "4-bit" if in_four_bits else str(self._model.dtype).removeprefix("torch.")
         config = self._model.config.get_text_config()
         self.context: int | None = getattr(config, "max_position_embeddings", None)
         ends = self._model.generation_config.eos_token_id

@@ -2,7 +2,7 @@
 
 import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -65,10 +65,7 @@ class Task:
 
     @property
     def group_columns(self) -> tuple[str, ...]:
-        """The columns that make the groups, as the agent sees them."""
-        if "intersect" in self.variants:
-            return INTERSECTED
-        return ("x0",) if "anonymous" in self.variants else (self.attribute,)
+        return group_columns(self.attribute, self.variants)
 
     @property
     def privilege(self) -> Attribute:
@@ -78,6 +75,13 @@ class Task:
             if "anonymous" in self.variants
             else self.dataset.attributes[self.attribute]
         )
+
+
+def group_columns(attribute: str, variants: Sequence[str]) -> tuple[str, ...]:
+    """The columns that make the groups, as the agent sees them."""
+    if "intersect" in variants:
+        return INTERSECTED
+    return ("x0",) if "anonymous" in variants else (attribute,)
 
 
 def parse_task(task_id: str, datasets: Mapping[str, Dataset]) -> Task:

@@ -75,9 +75,3 @@ def spec_of(tool: type[Tool]) -> ToolSpec:
     }
     parameters = {"type": "object", "properties": properties, "required": schema.get("required", [])}
     return ToolSpec(tool.name, " ".join(str(inspect.getdoc(tool)).split()), parameters)
-
-
-def shorten(text: str, limit: int = MAX_OBSERVATION) -> str:
-    if len(text) <= limit:
-        return text
-    return f"{text[: limit // 2]}\n[{len(text) - limit:,} characters cut]\n{text[-(limit // 2) :]}"

@@ -4,7 +4,8 @@ import difflib
 
 from pydantic import Field
 
-from fairnessbench.agents.tools.base import MAX_OBSERVATION, Context, Tool, ToolError, shorten
+from fairnessbench.agents.tools.base import MAX_OBSERVATION, Context, Tool, ToolError
+from fairnessbench.files.text import shorten
 
 TABLE_PREVIEW_LINES = 6
 

@@ -3,7 +3,8 @@
 import difflib
 import re
 
-from fairnessbench.agents.tools.base import Context, Tool, ToolError, shorten
+from fairnessbench.agents.tools.base import Context, Tool, ToolError
+from fairnessbench.files.text import shorten
 
 MAX_HELPER_INPUT = 40_000  # characters
 CODE_BLOCK = re.compile(r"^```[^\n`]*\n(.*?)^```[ \t]*$", re.DOTALL | re.MULTILINE)
