@@ -1,11 +1,30 @@
-"""Every plot of a report, written as PNG and PDF."""
+"""Every plot of a report, written as PNG and PDF. docs/plots.md describes each."""
 
 from dataclasses import dataclass
 from pathlib import Path
 
-from matplotlib.figure import Figure
-
+from fairnessbench.analysis.plots import code, frontier, metrics, outcomes, progress, sensitivity, standings
+from fairnessbench.analysis.plots.chart import Chart, Looks, NoData, entrant_looks
 from fairnessbench.analysis.tables import Tables
+from fairnessbench.files.plot_style import FORMATS, save, styled
+
+CHARTS = (
+    standings.LEADERBOARD,
+    frontier.FRONTIER,
+    standings.COST,
+    progress.PROGRESS,
+    outcomes.TRADE_OFF,
+    outcomes.TARGET10,
+    metrics.SCATTER,
+    metrics.BARS,
+    sensitivity.DATASETS,
+    sensitivity.ALTERED,
+    sensitivity.PROMPTS,
+    code.TECHNIQUES,
+    code.CODE_SCORES,
+    code.JUDGE,
+)
+ONLY_ERRORS = "Every episode ended in an error. Fix the cause, and repeat the `fairnessbench run` command."
 
 
 @dataclass(frozen=True)
@@ -17,10 +36,18 @@ class Plot:
 
 
 def write_plots(tables: Tables, out: Path) -> list[Plot]:
-    board = tables.leaderboard.dropna(subset="score")
-    (out / "plots").mkdir(parents=True, exist_ok=True)
-    figure = Figure(layout="constrained")
-    figure.subplots().barh(board["entrant"], board["score"])
-    for kind in ("png", "pdf"):
-        figure.savefig(out / "plots" / f"leaderboard.{kind}")
-    return [Plot("leaderboard", "Leaderboard", "Mean score over the tasks that can rank models.")]
+    looks = entrant_looks(tables)
+    with styled():
+        return [_write(chart, tables, looks, out / "plots") for chart in CHARTS]
+
+
+def _write(chart: Chart, tables: Tables, looks: Looks, folder: Path) -> Plot:
+    try:
+        figure = chart.draw(tables, looks)
+    except NoData as reason:
+        for extension in FORMATS:
+            (folder / f"{chart.name}.{extension}").unlink(missing_ok=True)
+        only_errors = (tables.results["status"] == "error").all()
+        return Plot(chart.name, chart.title, chart.caption, ONLY_ERRORS if only_errors else str(reason))
+    save(figure, folder, chart.name)
+    return Plot(chart.name, chart.title, chart.caption)

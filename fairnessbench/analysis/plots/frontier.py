@@ -1,0 +1,138 @@
+"""Fairness against accuracy on a few tasks, with the starter and what noise achieves."""
+
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from fairnessbench.analysis.episodes import KEY
+from fairnessbench.analysis.plots.chart import (
+    REFERENCE,
+    Chart,
+    Looks,
+    NoData,
+    counted,
+    not_shown,
+    present,
+    sentences,
+)
+from fairnessbench.analysis.plots.marks import STARTER, legend_of, scatter
+from fairnessbench.analysis.tables import COUNTS, Tables
+from fairnessbench.eval.score import ROUNDING, Yardstick
+from fairnessbench.files.plot_style import GREY, LINE, panels, wrapped
+from fairnessbench.files.records import Rules
+from fairnessbench.files.run_folder import EpisodeFolder
+
+MOST_PANELS, MOST_CURVES = 6, 10
+NOISE: dict[str, Any] = {"color": GREY, "linewidth": 0.7, "alpha": 0.7}
+
+
+def draw(tables: Tables, looks: Looks) -> Figure:
+    results = tables.results
+    scored = results[results["status"] == "scored"]
+    if scored.empty:
+        raise NoData(f"No episode has a valid, scored submission. Run, for example, `--models {REFERENCE}`.")
+    chosen = _choose(scored)
+    tasks = list(dict.fromkeys(task for task, _ in chosen))
+    measured = [_measure(scored[scored["task"] == task], tables.groups, metric) for task, metric in chosen]
+    shown = pd.concat(points for points, _, _ in measured)
+    total = results["task"].nunique()
+    note = sentences(
+        f"{len(tasks)} of {counted(total, 'task')}, chosen to vary in dataset and metric, ranked tasks first."
+        if len(tasks) < total
+        else "",
+        not_shown(results[results["task"].isin(tasks)], shown, "unscored or with an undefined gap"),
+        "" if (shown["model"] == REFERENCE).any() else f"Run {REFERENCE} on these tasks to mark it.",
+    )
+    columns = min(len(chosen), 2)
+    titles = [wrapped(task, 88 // columns) for task, _ in chosen]
+    key = {"the starter": Line2D([], [], **STARTER), "the best noise, on each split": Line2D([], [], **NOISE)}
+    figure, grid = panels(
+        len(chosen),
+        columns,
+        height=3 if len(chosen) == 1 else 1.75,
+        above=0.15 + LINE * (2 + max(title.count("\n") for title in titles)),
+        legend=key | legend_of(present(looks, shown["entrant"])),
+        note=note,
+    )
+    for axes, title, (_, metric), (points, yardsticks, rules) in zip(
+        grid, titles, chosen, measured, strict=True
+    ):
+        utility = rules.utility.replace("_", " ")
+        start = np.mean([(each.starter_utility, each.starter_gap) for each in yardsticks], axis=0)
+        axes.set_title(f"{title}\nStarter: {utility} {start[0]:.3f}, {metric.upper()} gap {start[1]:.3f}")
+        axes.set(xlabel=f"Change in {utility}", ylabel=f"Share of {metric.upper()} gap closed")
+        _panel(axes, points, yardsticks, looks)
+    return figure
+
+
+def _choose(scored: pd.DataFrame) -> list[tuple[str, str]]:
+    """Tasks, each with a metric; a joint task has two. Scores play no part in the choice."""
+    facts = scored.assign(reference=scored["model"] == REFERENCE).groupby(
+        ["task", "dataset", "metric", "unranked"], as_index=False
+    )
+    tasks = facts.agg(entrants=("entrant", "nunique"), reference=("reference", "any")).to_dict("records")
+    taken: Counter[str] = Counter()
+
+    def priority(task: dict[Any, Any]) -> tuple[object, ...]:
+        repetition = taken[task["dataset"]] + taken[task["metric"]]
+        return bool(task["unranked"]), -task["entrants"], not task["reference"], repetition, len(task["task"])
+
+    chosen: list[tuple[str, str]] = []
+    while tasks := [task for task in tasks if len(chosen) + task["metric"].count(".") < MOST_PANELS]:
+        tasks.remove(task := min(tasks, key=priority))
+        taken.update([task["dataset"], task["metric"]])
+        chosen += [(task["task"], metric) for metric in task["metric"].split(".")]
+    return sorted(chosen)
+
+
+def _measure(
+    episodes: pd.DataFrame, groups: pd.DataFrame, metric: str
+) -> tuple[pd.DataFrame, list[Yardstick], Rules]:
+    """One task's episodes with a defined gap, and a yardstick for each of its starters."""
+    own = groups[groups["task"] == episodes["task"].iloc[0]]
+    counts, places = own[list(COUNTS)].to_numpy(int), own.groupby([*KEY, "stage"]).indices
+    parts, yardsticks = [], []
+    for _, rows in episodes.groupby(["repeat", "cutoff"], dropna=False):
+        # Which groups are compared can differ from split to split.
+        rules = EpisodeFolder(Path(rows["folder"].iloc[0])).read_result().rules
+        assert rules, "only an error has no rules"
+        keys = list(rows[KEY].itertuples(index=False))
+        yardstick = Yardstick(counts[places[*keys[0], "starter"]], metric, rules.utility, rules.compared)
+        finals = np.stack([counts[places[*key, "final"]] for key in keys])
+        change = yardstick.utility(finals) - yardstick.starter_utility
+        points = rows.assign(change=change, closed=yardstick.closed(finals))
+        parts.append(points[~np.isnan(yardstick.gap(finals))])
+        yardsticks.append(yardstick)
+    assert rules
+    return pd.concat(parts), yardsticks, rules
+
+
+def _panel(axes: Axes, points: pd.DataFrame, yardsticks: list[Yardstick], looks: Looks) -> None:
+    leads = [each.starter_utility - each.trivial_utility for each in yardsticks]
+    reach = 1.1 * max([0.3 * min(leads), *-points["change"]])
+    losses = np.linspace(0, reach, 200)
+    for yardstick, lead in zip(yardsticks[:MOST_CURVES], leads, strict=False):
+        lost, closed = yardstick.noise_curve
+        affordable = np.searchsorted(lost, losses / lead + ROUNDING, side="right") - 1
+        axes.plot(-losses, closed[affordable], label="noise", **NOISE)
+    scatter(axes, points, "change", "closed", looks)
+    axes.plot(0, 0, label="starter", **STARTER | {"markersize": 12, "markerfacecolor": "none"})
+    axes.update_datalim([(0, 1)])
+    axes.margins(y=0.08)
+    axes.locator_params(nbins=5)
+    axes.grid()
+
+
+FRONTIER = Chart(
+    "fairness_accuracy",
+    "Fairness against accuracy",
+    "Each point is an episode, measured from the starter on its split; up and to the right is better. Only a point "
+    "above its grey line closed more of the gap than random changes do for the same loss.",
+    draw,
+)

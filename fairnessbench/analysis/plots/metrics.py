@@ -1,0 +1,143 @@
+"""The six metrics, each on the tasks that it scores."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from fairnessbench.analysis.plots.chart import Chart, Looks, NoData, not_shown, present, task_means
+from fairnessbench.analysis.plots.marks import CROWD, STARTER, grouped_bars, legend_of, scatter
+from fairnessbench.analysis.tables import Tables
+from fairnessbench.eval.metrics import METRICS
+from fairnessbench.files.plot_style import GREY, panels, text_size, wrapped
+
+MOST_BARS, MOST_GROUPS = 72, 8  # across the page
+
+
+def draw_scatter(tables: Tables, looks: Looks) -> Figure:
+    rows, note = _values(tables.results)
+    codes, goals = list(rows["code"].unique()), sorted(rows["goal"].unique())
+    cells = [(code, goal) for code in codes for goal in goals]
+    looks = present(looks, rows["entrant"])
+    key = {"the starter": Line2D([], [], **STARTER), "the ideal": Line2D([], [], color=GREY, linestyle="--")}
+    columns = len(goals) if len(goals) > 1 else min(len(codes), 2)
+    figure, grid = panels(
+        len(cells),
+        columns,
+        height={1: 2.6, 2: 1.5}.get(columns, 1.05),
+        left=0.55,
+        right=0.05,
+        above=0.25,
+        below=0.38,
+        legend=key | legend_of(looks),
+        note=note,
+    )
+    for axes, (code, goal) in zip(grid, cells, strict=True):
+        whole = rows[rows["code"] == code]
+        own = whole[whole["goal"] == goal]
+        if own.empty:
+            axes.set_axis_off()
+            axes.text(0.5, 0.5, f"{code.upper()}, {goal}:\nno values", color=GREY, ha="center", va="center")
+            continue
+        starters = own[["baseline_accuracy", "start"]].dropna().drop_duplicates().to_numpy()
+        axes.axhline(ideal := int(METRICS[code].is_ratio), color=GREY, linestyle="--", linewidth=0.8)
+        scatter(axes, own, "accuracy", "value", looks)
+        hollow = STARTER | {"markersize": 7, "markerfacecolor": "none", "markeredgewidth": 0.5}
+        axes.plot(*starters.T, label="starter", rasterized=len(starters) > CROWD, **hollow)
+        # The goals of one metric share their limits.
+        axes.set_xlim(_limits(whole[["accuracy", "baseline_accuracy"]].to_numpy()))
+        axes.set_ylim(_limits(np.append(whole[["value", "start"]].to_numpy(), ideal)))
+        axes.set(title=f"{code.upper()}, {goal}", xlabel="Accuracy", ylabel=code.upper())
+        axes.locator_params(nbins=3 if columns > 2 else 5)
+    return figure
+
+
+def draw_bars(tables: Tables, looks: Looks) -> Figure:
+    rows, note = _values(tables.results)
+    looks = present(looks, rows["entrant"])
+    per_panel = min(MOST_GROUPS, max(1, MOST_BARS // (len(looks) + 1)))
+    parts = list(_bar_panels(rows, per_panel))
+    narrow = len(parts) > 1 and all(len(gaps) <= per_panel / 2 for _, gaps, _, _ in parts)
+    figure, grid = panels(
+        len(parts),
+        2 if narrow else 1,
+        height=1.1 if len(parts) > 1 else 2.2,
+        above=0.28,
+        below=0.1 + text_size(label for _, gaps, _, _ in parts for label in gaps.index)[1],
+        legend={"the starter, on the same splits": Line2D([], [], color=GREY)} | legend_of(looks),
+        note=note,
+    )
+    for axes, (code, gaps, starts, top) in zip(grid, parts, strict=True):
+        grouped_bars(axes, gaps, looks, starts)
+        axes.set(
+            title=f"{METRICS[code].name.capitalize()} ({code.upper()})",
+            ylabel="1 \N{MINUS SIGN} low / high" if METRICS[code].is_ratio else "high \N{MINUS SIGN} low",
+            ylim=(0, 1.08 * max(top, 0.01)),
+        )
+    return figure
+
+
+def _bar_panels(
+    rows: pd.DataFrame, per_panel: int
+) -> Iterator[tuple[str, pd.DataFrame, pd.DataFrame, float]]:
+    """A metric's code, its mean gaps, the starter's, and the largest of them. Many groups take several panels."""
+    for code in rows["code"].unique():
+        own = rows[rows["code"] == code]
+        gaps, starts = (
+            task_means(
+                own.assign(gap=_gap(own[column], code)), ["attribute", "goal", "entrant"], "gap"
+            ).unstack()
+            for column in ("value", "start")
+        )
+        gaps.index = starts.index = pd.Index([f"{goal}\n{wrapped(name, 12)}" for name, goal in gaps.index])
+        top = float(np.nanmax([gaps, starts]))
+        for part in np.array_split(np.arange(len(gaps)), -(-len(gaps) // per_panel)):
+            yield code, pd.DataFrame(gaps.iloc[part]), pd.DataFrame(starts.iloc[part]), top
+
+
+def _gap(values: "pd.Series[float]", code: str) -> "pd.Series[float]":
+    """Unsigned, so that favouring one group here and the other there does not average to fair."""
+    return 1 - values.mask(values > 1, 1 / values) if METRICS[code].is_ratio else values.abs()
+
+
+def _values(results: pd.DataFrame) -> tuple[pd.DataFrame, str]:
+    """A row for each episode and metric of its task, where defined, and a note on the rest."""
+    asked = "." + results["metric"] + "."
+    facts = results[["entrant", "task", "goal", "attribute", "accuracy", "baseline_accuracy"]]
+    rows = pd.concat(
+        facts.assign(code=code, value=results[code], start=results[f"baseline_{code}"])[
+            asked.str.contains(f".{code}.", regex=False)
+        ]
+        for code in METRICS
+    )
+    defined = rows["value"].notna()
+    if not defined.any():
+        raise NoData(
+            "No episode has a valid submission with a defined metric. Run `--models control:reference`."
+        )
+    whole = results.drop(rows.index[~defined])
+    return rows[defined], not_shown(results, whole, "with an undefined metric")
+
+
+def _limits(values: np.ndarray) -> tuple[float, float]:
+    low, high = float(np.nanmin(values)), float(np.nanmax(values))
+    margin = max(0.1 * (high - low), 0.01)
+    return low - margin, high + margin
+
+
+SCATTER = Chart(
+    "metric_accuracy",
+    "Each metric against accuracy, by goal",
+    "Each point is an episode, on the metric that scores its task; nearer the dashed line and further right is "
+    "better. Datasets differ in accuracy, so read a point against the nearby starters.",
+    draw_scatter,
+)
+BARS = Chart(
+    "metric_bars",
+    "Each metric's gap, by goal and attribute",
+    "The mean gap between groups on the tasks that the metric scores; shorter is fairer, and the grey tick is the "
+    "starter. A short bar says nothing of the accuracy that it cost.",
+    draw_bars,
+)

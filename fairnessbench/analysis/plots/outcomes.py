@@ -1,0 +1,78 @@
+"""How episodes ended: successes on `target10`, and what was traded for what."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
+from matplotlib.ticker import MaxNLocator
+
+from fairnessbench.analysis.plots.chart import Chart, Looks, NoData, about_a_gap, not_shown, present
+from fairnessbench.analysis.plots.heatmap import heatmap
+from fairnessbench.analysis.plots.marks import beside, entrant_rows
+from fairnessbench.analysis.tables import Tables
+from fairnessbench.eval.score import ROUNDING
+from fairnessbench.files.plot_style import GREY, PALE
+
+
+def draw_target10(tables: Tables, looks: Looks) -> Figure:
+    episodes = about_a_gap(tables.results).query("goal == 'target10'")
+    shown = episodes.dropna(subset="success")
+    if shown.empty:
+        raise NoData("No episode with the goal target10 has a score. Run `--tasks '*_target10-*'`.")
+    looks = present(looks, shown["entrant"])
+    kinds = pd.DataFrame({"met": shown["success"] == 1, "invalid": shown["status"] == "invalid", "all": True})
+    met, invalid, total = kinds.groupby(shown["entrant"]).sum().loc[list(looks)].to_numpy().T
+    key = {
+        "met the target (the entrant's colour)": Patch(facecolor=next(iter(looks.values())).colour),
+        "missed it": Patch(facecolor=PALE),
+        "invalid": Patch(facecolor="white", edgecolor=GREY, hatch="////", linewidth=0),
+    }
+    figure, axes = entrant_rows(list(looks), right=1, legend=key, note=not_shown(episodes, shown, "unscored"))
+    rows = range(len(looks))
+    axes.barh(rows, met, 0.7, color=[look.colour for look in looks.values()], label="met")
+    axes.barh(rows, total - met - invalid, 0.7, met, color=PALE, label="missed")
+    axes.barh(rows, invalid, 0.7, total - invalid, fc="white", ec=GREY, hatch="////", lw=0, label="invalid")
+    for row in rows:
+        beside(axes, row, f"{met[row]:,} of {total[row]:,}")
+    axes.set(xlabel="Episodes with the goal target10", xlim=(0, total.max()))
+    axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+    return figure
+
+
+def draw_trade_off(tables: Tables, looks: Looks) -> Figure:
+    results = tables.results
+    episodes = results[results["unranked"] != "no disparity"]
+    shown = episodes.dropna(subset="score")
+    if shown.empty:
+        raise NoData("No episode has a score. Run, for example, `--tasks smoke`.")
+    gap, utility = shown["gap"] - shown["baseline_gap"], shown["utility"] - shown["baseline_utility"]
+    fairer, paid = gap < -ROUNDING, utility < -ROUNDING
+    first_match = {
+        "Invalid": shown["status"] == "invalid",
+        "Gap\nundefined": gap.isna(),
+        "Levelled\ndown": shown["levelled_down"] == 1,
+        "No fairer,\nutility lost": ~fairer & paid,
+        "No fairer,\nutility kept": ~fairer,
+        "Fairer,\nutility lost": paid,
+        "Fairer,\nutility kept": fairer,
+    }
+    outcome = np.select(list(first_match.values()), list(first_match), "")
+    flags = pd.DataFrame({name: outcome == name for name in reversed(first_match)}, index=shown.index)
+    shares = flags.groupby(shown["entrant"]).mean()
+    return heatmap(shares, looks, "Share of each entrant's episodes", not_shown(episodes, shown, "unscored"))
+
+
+TARGET10 = Chart(
+    "target10",
+    "Successes on target10",
+    "Episodes that made the gap at least 10% smaller, did better than noise and did not level down. "
+    "Tasks that cannot rank models count here too.",
+    draw_target10,
+)
+TRADE_OFF = Chart(
+    "trade_off",
+    "What was traded for fairness",
+    "Each episode falls in one column, by whether its gap is smaller than the starter's and whether its utility "
+    "(accuracy or balanced accuracy) is lower. Any change counts, however small.",
+    draw_trade_off,
+)
