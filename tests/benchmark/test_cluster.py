@@ -23,7 +23,7 @@ needs_dask = pytest.mark.skipif(not find_spec("distributed"), reason="the `clust
 
 # Without a host, Dask listens everywhere and looks up the route to a public address.
 LOOPBACK = ("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0")
-IMPATIENT = os.environ | {"DASK_DISTRIBUTED__COMM__TIMEOUTS__TCP": "3s"}
+IMPATIENT = os.environ | {"DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT": "5s"}
 
 
 @contextmanager
@@ -114,12 +114,13 @@ def test_a_frozen_worker_and_a_killed_driver_leave_one_history(cluster, tmp_path
             cluster.workers[0].send_signal(signal.SIGCONT)
         if (request.step, seen[request.step]) == (3, 1):
             run.kill()
+            run.wait()
         return following(*steps)(request)
 
     with Server(respond) as server:
         flags = arguments(server, tmp_path / "logs", "--api-key-env", "OWN_KEY", *cluster.flags)
         with start(flags, env=IMPATIENT) as run:
-            assert "It was silent for 3 s" in run.stderr.read()
+            assert "It was silent for 5 s" in run.communicate(timeout=180)[1]
         wait_until(lambda: not any(psutil.Process(worker.pid).children() for worker in cluster.workers))
         cli(*flags)
     assert [request.step for request in server.requests] == [0, 1, 1, 2, 3, 3, 4]
@@ -137,7 +138,7 @@ def test_the_cap_quotas_and_warnings_hold_across_workers(cluster, tmp_path):
         money = ("--price", "0,100000", "--max-cost", 20)  # a dollar a reply
         done = cli("run", "--tasks", SMALL_TASK, *flags, *money, *cluster.flags, status=1)
     asked = Counter(request.body["model"] for request in server.requests)
-    assert asked["gpt-paid"] == 1 + 20 and 1 <= asked["gpt-broke"] <= 2
+    assert asked["gpt-paid"] == 1 + 20 and 1 <= asked["gpt-broke"] <= 4  # one for each thread at most
     assert all(words in done.stderr for words in ("Attempt 2 of", "quota", "has spent its $20"))
 
 

@@ -6,7 +6,7 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from concurrent.futures import wait
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -136,8 +136,11 @@ class ClusterPlayer:
                 log.warning("The scheduler at %s has no workers. Waiting for one.", self._address)
             had_workers = bool(workers)
             with self._changed:
-                if not self._failure:
-                    self._take_stock(workers)
+                try:
+                    if not self._failure:
+                        self._take_stock(workers)
+                except Exception as error:  # or else episodes would wait for a worker for ever
+                    self._fail(error)
                 self._changed.notify_all()
             time.sleep(0.25)
 
@@ -145,6 +148,8 @@ class ClusterPlayer:
         for address, link in list(self._links.items()):
             if address not in workers:
                 link.close("It left the scheduler.")
+            elif link.is_stalled:
+                link.close("Its messages stalled.")
             if link.cut.done():
                 del self._links[address]
                 log.warning(
@@ -185,8 +190,10 @@ def _connect(address: str) -> tuple[Any, float]:
             "--cluster needs the `cluster` extra. In the checkout, run: "
             ".venv/bin/pip install -c constraints.txt -e '.[cluster]'"
         ) from error
+    # In a thread, since Dask waits for ever on a port that accepts and then says nothing.
+    connecting = ThreadPoolExecutor(1).submit(Client, address, timeout=CONNECT_SECONDS, set_as_default=False)
     try:
-        client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)  # type: ignore[no-untyped-call]
+        client = connecting.result(CONNECT_SECONDS + 3)
     except Exception as error:  # a wrong port, protocol or certificate each fail in their own way
-        raise InputError(f"No Dask scheduler answers at {address}: {error}.") from error
-    return client, parse_timedelta(dask.config.get("distributed.comm.timeouts.tcp"))
+        raise InputError(f"No Dask scheduler answers at {address}: {str(error) or 'timed out'}.") from error
+    return client, parse_timedelta(dask.config.get("distributed.comm.timeouts.connect"))

@@ -97,7 +97,7 @@ class _DriversWallet(Wallet):
 class _DriversLog(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         if line := _episode.get(None):
-            line.tell("log", (record.levelno, record.getMessage()))
+            line.tell("log", (record.name, record.levelno, record.getMessage()))
 
 
 class _Host:

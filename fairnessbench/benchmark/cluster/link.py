@@ -9,6 +9,7 @@ import logging
 import pickle
 import queue
 import threading
+import time
 import uuid
 from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, InvalidStateError, wait
@@ -33,9 +34,15 @@ class Link:
         self.cut: Future[str] = Future()  # gives the reason
         self._client, self._terms, self._patience = client, terms, patience
         self._token = uuid.uuid4().hex
+        self._heard = time.monotonic()
         self._numbers = itertools.count(1)
         self._inboxes: dict[int, Inbox] = {}
         threading.Thread(target=self._listen, daemon=True).start()
+
+    @property
+    def is_stalled(self) -> bool:
+        """Its host has certainly stopped by now, whatever held up the messages."""
+        return time.monotonic() - self._heard > 2 * self._patience
 
     @contextmanager
     def line(self) -> Iterator[tuple[int, Iterator[tuple[str, Any]]]]:
@@ -61,11 +68,15 @@ class Link:
         return self._start(relay.stop_host)
 
     def _listen(self) -> None:
-        with suppress(WorkerLost):
+        try:
             self._call(relay.start_host, self._patience)
             while True:
                 for message in self._call(relay.receive_from_host, self._patience):
                     self._hear(*pickle.loads(message))
+        except WorkerLost:
+            pass
+        except Exception as error:  # or else its episodes would wait for ever
+            self.close(f"Its message could not be handled: {error!r}.", unfit=True)
 
     def _hear(self, number: int, kind: str, content: Any) -> None:
         if kind == "versions":
@@ -78,7 +89,8 @@ class Link:
         elif kind == "unfit":
             self.close(content, unfit=True)
         elif kind == "log":
-            logging.getLogger("fairnessbench").log(content[0], "%s", content[1])
+            name, level, text = content
+            logging.getLogger(name).log(level, "%s", text)
         elif inbox := self._inboxes.get(number):
             inbox.put((kind, content))
 
@@ -96,6 +108,7 @@ class Link:
             unfit = not self.ready and isinstance(error, ImportError | EOFError)
             self.close(f"{type(error).__name__}: {str(error) or 'its process ended'}.", unfit=unfit)
         else:
+            self._heard = time.monotonic()
             return call.result()
         raise WorkerLost
 
