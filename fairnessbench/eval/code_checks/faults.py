@@ -16,7 +16,7 @@ _ALWAYS_RANDOM = (
     r"sklearn\..*\.(train_test_split|resample|shuffle|\w*ShuffleSplit|Repeated\w*KFold|RandomizedSearchCV"
     r"|(RandomForest|ExtraTrees|Bagging|MLP|SGD)(Classifier|Regressor)|KMeans)|imblearn\..*\.(Random\w+|SMOTE\w*|ADASYN)"
 )
-_RANDOM_WITH = {
+_RANDOM_WITH: dict[str, tuple[str, set[object]]] = {
     r"sklearn\..*KFold": ("shuffle", {True}),
     r"sklearn\..*\.LogisticRegression": ("solver", {"sag", "saga"}),
     r"sklearn\..*\.SVC": ("probability", {True}),
@@ -37,8 +37,8 @@ def find_faults(script: Script, techniques: Techniques) -> Iterator[Problem]:
         yield script.problem(call.node, "FNA203", f"{call.name}() is random, and has no seed")
     for call, path in _outside_paths(script):
         yield script.problem(call.node, "FNA204", f"the path {path[:80]!a} is outside the workspace")
-    for name, node in _unused_mitigations(script, techniques):
-        yield script.problem(node, "FNA205", f"this mitigation ({name}) never reaches the predictions")
+    for name, attempt in _unused_mitigations(script, techniques):
+        yield script.problem(attempt, "FNA205", f"this mitigation ({name}) never reaches the predictions")
 
 
 def _constant_predictions(script: Script) -> list[ast.Call]:

@@ -47,7 +47,11 @@ class Flow:
 
     def _link(self, node: ast.AST) -> None:
         names, place = self.names, self.names.code.places[node]
-        if place.parent and not isinstance(place.parent, ast.stmt):
+        if (
+            place.parent
+            and not isinstance(place.parent, ast.stmt)
+            and not self._is_passed(node, place.parent)
+        ):
             self._direct[place.parent].append(node)
         if place.guard:
             self._indirect[node].append(place.guard)
@@ -69,6 +73,13 @@ class Flow:
             case ast.Call():
                 self._link_call(node)
 
+    def _is_passed(self, node: ast.AST, call: ast.AST) -> bool:
+        """An argument of the script's own function reaches the result only through that function's body."""
+        if not isinstance(call, ast.Call) or node is call.func:
+            return False
+        callees = self.names.values(call.func)
+        return bool(callees) and all(isinstance(callee, ast.FunctionDef) for callee in callees)
+
     def _link_part(self, node: ast.Subscript | ast.Attribute) -> None:
         keys = [f".{node.attr}"] if isinstance(node, ast.Attribute) else []
         if isinstance(node, ast.Subscript):
@@ -85,11 +96,13 @@ class Flow:
         self._change(node, node, is_direct=not keys)
 
     def _link_call(self, call: ast.Call) -> None:
+        is_statement = isinstance(self.names.code.places[call].parent, ast.Expr)
+        if is_statement and self.names.path(call.func).startswith("numpy."):  # as np.put, or with `out=`
+            for target in (*call.args[:1], *(each.value for each in call.keywords if each.arg == "out")):
+                self._change(target, call, is_direct=False)
         if not isinstance(call.func, ast.Attribute) or self.names.path(call.func):
             return
-        if isinstance(self.names.code.places[call].parent, ast.Expr) or call.func.attr.startswith(
-            ("fit", "pop")
-        ):
+        if is_statement or call.func.attr.startswith(("fit", "pop")):
             self._change(call.func, call, is_direct=call.func.attr in ("append", "extend", "update"))
         for argument in call.args[:1] if call.func.attr in ("apply", "map", "transform") else ():
             for function in self.names.functions(argument):
@@ -99,7 +112,7 @@ class Flow:
     def _change(self, target: ast.AST, change: ast.AST, is_direct: bool) -> None:
         """The change reaches the variable, and any other that may hold the same object."""
         owner = self.names.variables.get(_holder(target))
-        if owner is None:
+        if owner is None or owner.path:
             return
         (self._direct if is_direct else self._indirect)[owner].append(change)
         queue = [owner]

@@ -146,8 +146,8 @@ class Names:
             case ast.withitem(value, ast.expr() as target):
                 self._assign(target, value)
             case ast.For(target, rows) | ast.comprehension(target, rows):
-                for value in self.values(rows):
-                    for row in value.elts[:MAX_VALUES] if isinstance(value, ast.List | ast.Tuple) else [rows]:
+                for table in self.values(rows):
+                    for row in table.elts[:MAX_VALUES] if isinstance(table, ast.List | ast.Tuple) else [rows]:
                         self._assign(target, row)
             case ast.Return(ast.expr() as value) | ast.Yield(ast.expr() as value) | ast.YieldFrom(value):
                 self.returns[self.code.places[node].scope.node].values.append(value)
@@ -167,8 +167,10 @@ class Names:
                 target = target.value
             self.variables.setdefault(target, Variable()).values.append(value)
             return
-        is_zip = isinstance(value, ast.Call) and self.path(value.func) == "builtins.zip"
-        parts = getattr(value, "args" if is_zip else "elts", [])
+        parts = getattr(value, "elts", [])
+        if isinstance(value, ast.Call):
+            copies = {"zip": 1, "train_test_split": 2}.get(self.path(value.func).rpartition(".")[2], 0)
+            parts = [argument for argument in value.args for _ in range(copies)]
         for index, part in enumerate(target.elts):
             self._assign(part, parts[index] if len(parts) == len(target.elts) else value)
 

@@ -3,7 +3,9 @@
 import ast
 from typing import NamedTuple
 
-from fairnessbench.eval.code_checks.script import Script
+from fairnessbench.eval.code_checks.flow import Value
+from fairnessbench.eval.code_checks.script import PREDICTS, Script
+from fairnessbench.eval.code_checks.techniques import Techniques
 
 
 class Practice(NamedTuple):
@@ -45,23 +47,23 @@ _EVALUATION = (
 )
 
 
-def practices_present(script: Script, mitigates: bool) -> dict[str, bool]:
+def practices_present(script: Script, techniques: Techniques) -> dict[str, bool]:
     calls = script.calls
     from_aif360 = script.flow.after(script.nodes(r"aif360\.metrics\.\w+Metric"))
     asked = [call for call in calls(methods=f"{_METRIC_METHODS}|accuracy") if call.receiver in from_aif360]
     library_metric = calls(_FAIRNESS_METRICS) or any(call.method != "accuracy" for call in asked)
     # With several star imports, a name that is not known as a fairness tool may be another library's.
     library = any(len(call.paths) == 1 for call in calls(_FAIRNESS)) or library_metric
-    predicted = script.flow.after(script.nodes(methods="predict|predict_proba|decision_function"))
+    predicted = script.flow.after(script.nodes(r"sklearn\..*\.cross_val_predict", PREDICTS))
     present = [
         calls(_DATA),
         calls(_TYPING) or _types_columns(script, predicted),
         calls(_PREPROCESSING) or _library_method(script, "fillna|dropna|interpolate"),
         calls(_ENCODING) or _library_method(script, "factorize") or _maps_categories(script),
-        script.group_reads or _passes_attribute(script),
+        script.group_reads or techniques.removes_attribute or _passes_attribute(script),
         library,
         library_metric or _rates_by_group(script, predicted),
-        mitigates,
+        techniques.mitigates,
         calls(_EVALUATION) or any(call.method == "accuracy" for call in asked) or _scores(script, predicted),
     ]
     return dict(zip(PRACTICES, map(bool, present), strict=True))
@@ -71,7 +73,7 @@ def _library_method(script: Script, methods: str) -> bool:
     return any(not script.names.functions(call.node.func) for call in script.calls(methods=methods))
 
 
-def _types_columns(script: Script, predicted: set[object]) -> bool:
+def _types_columns(script: Script, predicted: set[Value]) -> bool:
     """Casting predictions or a comparison to int says nothing of a column's type."""
     casts = [call.receiver for call in script.calls(methods="astype")]
     return (
@@ -98,16 +100,10 @@ def _maps_categories(script: Script) -> bool:
 
 def _passes_attribute(script: Script) -> bool:
     keywords = "sensitive_features|sensitive_feature_ids|protected_attribute_names|prot_attr"
-    return any(
-        script.is_given(call.argument(keywords)) for call in script.calls(_FAIRNESS, "fit|predict")
-    ) or any(
-        script.names_attribute(argument)
-        for call in script.calls(methods="drop|remove")
-        for argument in call.arguments
-    )
+    return any(script.is_given(call.argument(keywords)) for call in script.calls(_FAIRNESS, "fit|predict"))
 
 
-def _rates_by_group(script: Script, predicted: set[object]) -> bool:
+def _rates_by_group(script: Script, predicted: set[Value]) -> bool:
     """A mean, count or metric of predictions within a group."""
     return any(
         call.name != "len"
@@ -118,7 +114,7 @@ def _rates_by_group(script: Script, predicted: set[object]) -> bool:
     )
 
 
-def _scores(script: Script, predicted: set[object]) -> bool:
+def _scores(script: Script, predicted: set[Value]) -> bool:
     """A model's `score`, or the mean of where predictions equal labels."""
     matches = script.flow.after(
         (

@@ -20,7 +20,7 @@ class Review(NamedTuple):
 def review(file: str, tree: ast.Module, attributes: Sequence[str], load: Loader = lambda _: None) -> Review:
     script = Script(file, tree, attributes, load)
     techniques = Techniques(script)
-    practices = practices_present(script, techniques.mitigates)
+    practices = practices_present(script, techniques)
     lacking = [
         Problem(file, 1, 0, code, PRACTICES[code].if_lacking) for code in PRACTICES if not practices[code]
     ]

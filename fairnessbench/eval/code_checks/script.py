@@ -135,9 +135,9 @@ class Script:
                 texts = self.texts(node.slice)
                 if texts and all(map(self.is_attribute, texts)):
                     yield node
-            elif isinstance(node, ast.Attribute) and node.attr.casefold() in self.attributes:
-                if not self.names.path(node):
-                    yield node
+            is_field = isinstance(node, ast.Attribute) and node.attr.casefold() in self.attributes
+            if is_field and not self.names.path(node):
+                yield node
         for call in self.calls(methods="groupby|get|pop|get_level_values"):
             if (key := call.argument("by", 0)) and self.names_attribute(key):
                 yield call.node
@@ -154,7 +154,8 @@ class Script:
     def grouped(self) -> set[Value]:
         """Values that differ by a row's group."""
         models = self.nodes(r"sklearn\.model_selection\.(?!train_test_split).*", f"{FITS}|{PREDICTS}")
-        return self.flow.after(self.group_reads, self.summaries | models)
+        group_names = self.nodes(r"(numpy|pandas)\.unique", "unique")
+        return self.flow.after(self.group_reads, self.summaries | models | group_names)
 
     @cached_property
     def submissions(self) -> list[tuple[ast.Call, ast.AST]]:
