@@ -92,7 +92,8 @@ def _practices(report: CodeReport) -> list[Row]:
     return [
         {
             "practice": f"{code} {PRACTICE_NAMES.get(code, '')}",
-            "present": "yes" if present else f"no: {lacking.get(code, 'not found')}",
+            "present": "yes" if present else "no",
+            "finding": lacking.get(code, ""),
         }
         for code, present in report.practices.items()
     ]
@@ -101,9 +102,9 @@ def _practices(report: CodeReport) -> list[Row]:
 def _usage(result: Result) -> list[Row]:
     def row(role: str, used: Tokens) -> Row:
         counts = {
-            "input": used.input_tokens,
-            "of it cached": used.cache_read_tokens,
-            "output": used.output_tokens,
+            "input tokens": used.input_tokens,
+            "of them cached": used.cache_read_tokens,
+            "output tokens": used.output_tokens,
         }
         return {
             "model's role": role,

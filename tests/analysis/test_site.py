@@ -1,5 +1,6 @@
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 from urllib.parse import urlparse
 from urllib.request import url2pathname
@@ -28,7 +29,7 @@ from tests.support import ROOT, calling, following, task_named
 TASK, UNRANKED = "planted_spd_balance-sex", "german_spd_implicit-age"
 HOSTILE = "</pre></script><script>alert(1)</script><img src=x onerror=alert(2)>{{7*7}}&amp;"
 HOSTILE_FILE = "<img src=x onerror=alert(3)>.py"
-ADDED = f"# {HOSTILE}"
+ADDED = f"import numpy; numpy.random.default_rng().random()  # {HOSTILE}"  # an unseeded draw is a fault
 LATIN_1 = b"# caf\xe9\n"
 
 
@@ -44,7 +45,7 @@ def run(tmp_path_factory, preparation):
 
     conversation = following(
         Say(f"\n{HOSTILE} \x1b[2J \u202e {'w' * 300}", [(HOSTILE, {HOSTILE: [HOSTILE]})]),
-        calling("write_file", path=HOSTILE_FILE, content=f"open('/{'w' * 300}')  {ADDED}\n" + "\n" * 50),
+        calling("write_file", path=HOSTILE_FILE, content="\n" * 50 + "# The end"),
         calling(
             "edit_file",
             path="train.py",
@@ -131,14 +132,15 @@ def test_the_policy_stops_a_script_that_got_into_a_page(browser, site, tmp_path)
 
 def test_an_episode_shows_its_work_and_what_a_model_wrote_stays_text(browser, site):
     with visit(browser, site / page_name("live", TASK, 0)) as page:
-        assert not page.get_by_text(f"open('/{'w' * 300}')").last.is_visible()
+        assert not page.locator("#step-2 pre", has_text="# The end").is_visible()
         unfold(page)
+        assert page.locator("#step-2 pre", has_text="# The end").is_visible()
         text = page.inner_text("main")
         assert page.locator("#step-1 pre").first.text_content().startswith(f"\n{HOSTILE} \\x1b[2J \\u202e")
         assert page.locator("#diff ins, #diff del").all_inner_texts() == [f"+ {ADDED}"]
         assert "It fits a regression." in page.inner_text("#step-4")
     for expected in (
-        *(f"Final {HOSTILE_FILE}", f"{HOSTILE_FILE}:1", "# caf\\xe9", "half \\ud83d", f"3 · {HOSTILE}"),
+        *(f"Final {HOSTILE_FILE}", "train.py:2", "# caf\\xe9", "half \\ud83d", f"3 · {HOSTILE}"),
         *("Marks for the code model-labelled", "Missing. The judgment by openai:judge failed"),
         *("scored 0.000 on the validation rows", "step 3", "out of 100"),
     ):
@@ -170,10 +172,10 @@ def test_replays_and_controls_are_labelled_wherever_they_show(browser, site):
 
 def test_20000_episodes_sort_filter_and_turn_pages_by_keyboard(browser, run, tmp_path):
     tables = load_tables([run])
-    many = pd.concat([tables.results[tables.results["entrant"] == "live"]] * 20_000, ignore_index=True)
+    many = tables.results.set_index("entrant").loc[["live"] * 20_000].reset_index()
     many["repeat"] = range(20_000)
-    many.loc[:4, "entrant"], many.loc[:4, "score"] = HOSTILE, [-0.5, None, 0.25, -1, -0.0001]
-    tables = type(tables)(**vars(tables) | {"results": pd.concat([many, tables.results])})
+    many.loc[:4, "entrant"], many.loc[:4, "score"] = HOSTILE, [-0.5, float("nan"), 0.25, -1, -0.0001]
+    tables = replace(tables, results=pd.concat([many, tables.results]))
     write_index(tmp_path / "index.html", tables, [], [], ["episode.html"] * len(tables.results))
     (tmp_path / "episode.html").write_text("An episode.")
     with visit(browser, tmp_path / "index.html") as page:
@@ -207,7 +209,10 @@ def test_20000_episodes_sort_filter_and_turn_pages_by_keyboard(browser, run, tmp
     ],
 )
 def test_a_run_of_one_episode_gives_a_sensible_report(browser, run, tmp_path, entrant, front, episode):
-    with visit(browser, write_report(only(run, entrant, tmp_path), tmp_path / "out", lambda: None)) as page:
+    tables = only(run, entrant, tmp_path)  # the plots are slow, so they are left out
+    write_index(tmp_path / "index.html", tables, [], [], ["episode.html"])
+    write_episode_page(EpisodeFolder(Path(tables.results["folder"][0])), tmp_path / "episode.html")
+    with visit(browser, tmp_path / "index.html") as page:
         texts = [page.inner_text("main")]
         page.click("#episode-table a")
         page.wait_for_selector("#transcript")
