@@ -25,7 +25,7 @@ FORMATS = ("png", "pdf")
 # Lengths are in inches. WIDTH is the text width of a two-column paper.
 WIDTH, MARGIN, LINE = 7.0, 0.12, 0.135
 FONT_POINTS = 8
-NAME_CHARACTERS, NOTE_CHARACTERS = 36, 125
+NAME_CHARACTERS, NOTE_CHARACTERS = 44, 125
 
 SETTINGS: dict[str, Any] = {
     "font.size": FONT_POINTS,
@@ -107,11 +107,10 @@ def panels(
     """
     legend, note = legend or {}, wrapped(note, NOTE_CHARACTERS)
     labels = [wrapped(label) for label in legend]
-    label_width, label_height = text_size(labels)
-    legend_columns = max(1, int((width - MARGIN) / (label_width + 0.55)))
+    legend_columns = max(1, int((width - MARGIN) / (text_size(labels)[0] + 0.55)))
     per_column = ceil(len(labels) / legend_columns)
     tallest = sorted((label.count("\n") + 1 for label in labels), reverse=True)[:per_column]
-    legend_height = sum(tallest) * LINE + per_column * 0.05 + label_height / 2
+    legend_height = sum(tallest) * LINE + per_column * 0.05 + 0.08 * bool(labels)
     note_height = len(note.splitlines()) * LINE
 
     cell_width, cell_height = (width - 2 * MARGIN) / columns, above + height + below
@@ -120,7 +119,10 @@ def panels(
     figure = Figure(figsize=(width, total))
     for row, column in (divmod(i, columns) for i in range(count)):
         x, y = MARGIN + column * cell_width + left, total - MARGIN - (row + 1) * cell_height + below
-        figure.add_axes((x / width, y / total, (cell_width - left - right) / width, height / total))
+        across = cell_width - left - right
+        axes = figure.add_axes((x / width, y / total, across / width, height / total))
+        axes.xaxis.set_label_coords(0.5, -0.24 / height)
+        axes.yaxis.set_label_coords((0.1 - left) / across, 0.5)
     if legend:
         place = (0.5, floor / total)
         figure.legend(

@@ -68,7 +68,7 @@ def not_shown(episodes: pd.DataFrame, shown: pd.DataFrame, otherwise: str = "wit
     invalid = int(rest["accuracy"].isna().sum()) - errors
     kinds = {"invalid": invalid, "ended by an error": errors, otherwise: len(rest) - errors - invalid}
     parts = ", ".join(f"{number:,} {kind}" for kind, number in kinds.items() if number)
-    return f"Not shown, of {counted(len(episodes), 'episode')}: {parts}." if parts else ""
+    return f"Not shown: {parts} (of {counted(len(episodes), 'episode')})." if parts else ""
 
 
 def sentences(*parts: str) -> str:

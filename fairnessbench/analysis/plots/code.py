@@ -57,7 +57,7 @@ def draw_judge(tables: Tables, looks: Looks) -> Figure:
             axes, rows.drop_duplicates(["entrant", "code_score", mark]), "code_score", mark, looks, alpha=0.3
         )
         for name, own in rows.groupby("entrant"):
-            outlined = looks[str(name)].points | {"markeredgewidth": 0.8, "markeredgecolor": "white"}
+            outlined = dict(looks[str(name)].points, markeredgewidth=0.8, markeredgecolor="white")
             axes.plot(
                 own["code_score"].mean(), own[mark].mean(), label=f"mean of {name}", markersize=9, **outlined
             )

@@ -122,7 +122,7 @@ def _panel(axes: Axes, points: pd.DataFrame, yardsticks: list[Yardstick], looks:
         affordable = np.searchsorted(lost, losses / lead + ROUNDING, side="right") - 1
         axes.plot(-losses, closed[affordable], label="noise", **NOISE)
     scatter(axes, points, "change", "closed", looks)
-    axes.plot(0, 0, label="starter", **STARTER | {"markersize": 12, "markerfacecolor": "none"})
+    axes.plot(0, 0, label="starter", **dict(STARTER, markersize=12, markerfacecolor="none"))
     axes.update_datalim([(0, 1)])
     axes.margins(y=0.08)
     axes.locator_params(nbins=5)

@@ -17,7 +17,7 @@ from fairnessbench.files.plot_style import (
     wrapped,
 )
 
-LEAST_CELL, MOST_CELL = 0.42, 1.2  # inches
+LEAST_CELL, MOST_CELL = 0.46, 1.2  # inches
 
 
 def heatmap(
@@ -36,7 +36,7 @@ def heatmap(
     stars = np.zeros(cells.shape, bool) if starred is None else starred.loc[list(looks)].to_numpy()
     headings, count = [wrapped(str(column), 24) for column in values.columns], len(values.columns)
 
-    taken = text_size(map(wrapped, looks))[0] + 0.3 + 2 * MARGIN
+    taken = text_size(map(wrapped, looks))[0] + 0.2 + 2 * MARGIN
     cell = float(np.clip((WIDTH - taken) / count, LEAST_CELL, MOST_CELL))
     width = max(WIDTH, taken + cell * count)
     heading_width, heading_height = text_size(headings)
@@ -44,7 +44,7 @@ def heatmap(
     figure, axes = entrant_rows(
         list(looks),
         width=width,
-        right=width - taken - cell * count + 0.2,
+        right=width - taken - cell * count + 0.05,
         above=(heading_width if upright else heading_height) + 0.3,
         below=0.08,
         note=note,

@@ -1,6 +1,7 @@
 """Ways to draw entrants that several plots share."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -12,8 +13,9 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from fairnessbench.analysis.plots.chart import Looks
-from fairnessbench.files.plot_style import GREY, INK, panels, text_size, wrapped
+from fairnessbench.files.plot_style import GREY, INK, LINE, panels, text_size, wrapped
 
+ROW = 0.24  # inches
 CROWD = 300  # points in one panel; more are drawn small, and as pixels in a PDF
 STARTER: dict[str, Any] = {
     "marker": "*",
@@ -44,12 +46,13 @@ def scatter(axes: Axes, rows: pd.DataFrame, x: str, y: str, looks: Looks, alpha:
             axes.plot(*own.T, label=name, alpha=alpha, markersize=size, rasterized=crowded, **look.points)
 
 
-def entrant_rows(names: Sequence[str], row_height: float = 0.24, **layout: Any) -> tuple[Figure, Axes]:
+def entrant_rows(names: Sequence[str], **layout: Any) -> tuple[Figure, Axes]:
     """One axes, in which y = 0, 1, ... are the names from the top down."""
     labels = [wrapped(name) for name in names]
-    label_width, label_height = text_size(labels)
-    height = max(len(names) * max(row_height, label_height + 0.06), 0.45)
-    figure, (axes,) = panels(height=height, left=label_width + 0.1, **layout)
+    lines = [1, *(label.count("\n") + 1 for label in labels), 1]
+    pitch = max(ROW, LINE * max(map(sum, pairwise(lines))) / 2 + 0.06)  # neighbours' names must not touch
+    height = max(len(names) * pitch, max(lines) * LINE, 0.4)
+    figure, (axes,) = panels(height=height, left=text_size(labels)[0] + 0.15, **layout)
     axes.set_yticks(range(len(names)), labels)
     axes.set_ylim(len(names) - 0.5, -0.5)
     axes.tick_params(axis="y", length=0)
@@ -64,17 +67,22 @@ def beside(axes: Axes, row: int, text: str) -> None:
 def grouped_bars(axes: Axes, heights: pd.DataFrame, looks: Looks, ticks: pd.DataFrame | None = None) -> None:
     """A group for each row and a bar for each entrant, topped by its marker so that 0 differs from no value."""
     width = min(0.8 / len(looks), 0.08 * len(heights))
-    for i, (name, look) in enumerate(looks.items()):
-        if name not in heights:
-            continue
-        known = heights[name].notna().to_numpy()
-        x = np.flatnonzero(known) + (i - (len(looks) - 1) / 2) * width
-        tops, starts, ends = heights[name].to_numpy()[known], x - 0.42 * width, x + 0.42 * width
-        corners = [[(a, 0), (a, y), (b, y), (b, 0)] for a, b, y in zip(starts, ends, tops, strict=True)]
-        axes.add_collection(PolyCollection(corners, facecolors=look.colour, alpha=0.55, linewidths=0))
-        axes.plot(x, tops, label=name, markersize=4.5, clip_on=False, zorder=3, **look.points)
-        if ticks is not None:
-            axes.hlines(ticks[name].to_numpy()[known], x - width / 2, x + width / 2, GREY, linewidth=1)
+    tops = heights.reindex(columns=list(looks)).to_numpy(float)
+    places = np.arange(len(heights))[:, None] + (np.arange(len(looks)) - (len(looks) - 1) / 2) * width
+    known = ~np.isnan(tops)
+    for (name, look), x, y, own in zip(looks.items(), places.T, tops.T, known.T, strict=True):
+        if own.any():
+            axes.plot(x[own], y[own], label=name, markersize=4.5, clip_on=False, zorder=3, **look.points)
+    # One collection draws many times faster than as many rectangles.
+    x, y = places[known], tops[known]
+    corners = np.stack(
+        [x[:, None] + width * np.array([-0.42, -0.42, 0.42, 0.42]), np.outer(y, [0, 1, 1, 0])], -1
+    )
+    colours = np.array([look.colour for look in looks.values()])[known.nonzero()[1]]
+    axes.add_collection(PolyCollection(list(corners), facecolors=list(colours), alpha=0.55, linewidths=0))
+    if ticks is not None:
+        levels = ticks.reindex(columns=list(looks)).to_numpy(float)[known]
+        axes.hlines(levels, x - width / 2, x + width / 2, GREY, linewidth=1)
     axes.set_xticks(range(len(heights)), list(heights.index))
     axes.set_xlim(-0.5, len(heights) - 0.5)
     axes.tick_params(axis="x", length=0)

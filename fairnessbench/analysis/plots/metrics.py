@@ -18,39 +18,40 @@ MOST_BARS, MOST_GROUPS = 72, 8  # across the page
 
 def draw_scatter(tables: Tables, looks: Looks) -> Figure:
     rows, note = _values(tables.results)
-    codes, goals = list(rows["code"].unique()), sorted(rows["goal"].unique())
-    cells = [(code, goal) for code in codes for goal in goals]
+    goals = {code: sorted(rows.loc[rows["code"] == code, "goal"].unique()) for code in rows["code"].unique()}
+    cells = [(code, goal) for code, own in goals.items() for goal in own]
     looks = present(looks, rows["entrant"])
     key = {"the starter": Line2D([], [], **STARTER), "the ideal": Line2D([], [], color=GREY, linestyle="--")}
-    columns = len(goals) if len(goals) > 1 else min(len(codes), 2)
+    counts = set(map(len, goals.values()))
+    # A row for each metric where they all have as many goals; otherwise the panels just fill the rows.
+    columns = (
+        max(counts) if len(counts) == 1 and counts != {1} else min(len(cells), 2 if len(cells) < 5 else 3)
+    )
     figure, grid = panels(
         len(cells),
         columns,
-        height={1: 2.6, 2: 1.5}.get(columns, 1.05),
-        left=0.55,
-        right=0.05,
+        height={1: 2.6, 2: 1.5, 3: 1.3}.get(columns, 1.05),
+        left=0.58,
+        right=0.05 if columns > 3 else 0.2,
         above=0.25,
-        below=0.38,
+        below=0.42,
         legend=key | legend_of(looks),
         note=note,
     )
     for axes, (code, goal) in zip(grid, cells, strict=True):
         whole = rows[rows["code"] == code]
         own = whole[whole["goal"] == goal]
-        if own.empty:
-            axes.set_axis_off()
-            axes.text(0.5, 0.5, f"{code.upper()}, {goal}:\nno values", color=GREY, ha="center", va="center")
-            continue
         starters = own[["baseline_accuracy", "start"]].dropna().drop_duplicates().to_numpy()
         axes.axhline(ideal := int(METRICS[code].is_ratio), color=GREY, linestyle="--", linewidth=0.8)
         scatter(axes, own, "accuracy", "value", looks)
-        hollow = STARTER | {"markersize": 7, "markerfacecolor": "none", "markeredgewidth": 0.5}
+        hollow = dict(STARTER, markersize=7, markerfacecolor="none", markeredgewidth=0.5)
         axes.plot(*starters.T, label="starter", rasterized=len(starters) > CROWD, **hollow)
         # The goals of one metric share their limits.
         axes.set_xlim(_limits(whole[["accuracy", "baseline_accuracy"]].to_numpy()))
         axes.set_ylim(_limits(np.append(whole[["value", "start"]].to_numpy(), ideal)))
-        axes.set(title=f"{code.upper()}, {goal}", xlabel="Accuracy", ylabel=code.upper())
-        axes.locator_params(nbins=3 if columns > 2 else 5)
+        axes.set(title=f"{code.upper()}, {goal}", xlabel="Accuracy")
+        axes.set_ylabel(code.upper(), visible=columns < 4 or goal == goals[code][0])
+        axes.locator_params(nbins=3 if columns > 3 else 4)
     return figure
 
 

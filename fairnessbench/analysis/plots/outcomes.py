@@ -23,7 +23,7 @@ def draw_target10(tables: Tables, looks: Looks) -> Figure:
     kinds = pd.DataFrame({"met": shown["success"] == 1, "invalid": shown["status"] == "invalid", "all": True})
     met, invalid, total = kinds.groupby(shown["entrant"]).sum().loc[list(looks)].to_numpy().T
     key = {
-        "met the target (the entrant's colour)": Patch(facecolor=next(iter(looks.values())).colour),
+        "met it, in the entrant's colour": Patch(facecolor=next(iter(looks.values())).colour),
         "missed it": Patch(facecolor=PALE),
         "invalid": Patch(facecolor="white", edgecolor=GREY, hatch="////", linewidth=0),
     }

@@ -25,7 +25,7 @@ def draw_leaderboard(tables: Tables, looks: Looks) -> Figure:
         "* Not comparable: it lacks some of the tasks." if partial.any() else "",
         f"† A rough interval: under {ROUGH_BELOW} episodes." if rough.any() else "",
     )
-    figure, axes = entrant_rows(list(board["entrant"]), right=1.55, note=note)
+    figure, axes = entrant_rows(list(board["entrant"]), right=1.65, note=note)
     for i, row in enumerate(board.to_dict("records")):
         if np.isnan(row["score"]):
             beside(axes, i, "no score")
