@@ -3,6 +3,6 @@
 set -eo pipefail
 source "$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")/scripts/environment.sh"
 
-install dev local
+install dev local cluster
 cd "$root"
 exec "$venv/bin/python" -m pytest --numprocesses 2 --dist loadfile "$@"

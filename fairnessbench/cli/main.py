@@ -12,6 +12,7 @@ import typer
 
 from fairnessbench import __version__
 from fairnessbench.cli import baseline, demo, doctor, evaluate, report, run, tasks
+from fairnessbench.cli.audit import app as audit
 from fairnessbench.cli.output import show_log
 from fairnessbench.errors import InputError
 
@@ -25,6 +26,7 @@ app.command("eval")(evaluate.evaluate)
 app.command("report")(report.report)
 app.command("doctor")(doctor.doctor)
 app.add_typer(tasks.app, name="tasks")
+app.add_typer(audit.app, name="audit")
 
 
 @app.callback(invoke_without_command=True)

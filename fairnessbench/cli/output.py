@@ -10,6 +10,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+from fairnessbench.files.text import cell_text
+
 Row = Mapping[Any, Any]
 
 
@@ -21,7 +23,7 @@ def print_table(rows: Sequence[Row], left: Sequence[str] | None = None) -> None:
     """Aligned plain text that never cuts a cell, so that it reads the same in a terminal, a pipe and a log."""
     columns = []
     for name in rows[0] if rows else ():
-        cells = [name.replace("_", " "), *(_cell(row[name]) for row in rows)]
+        cells = [printable(name.replace("_", " ")), *(printable(cell_text(row[name])) for row in rows)]
         is_text = name in left if left else any(isinstance(row[name], str) for row in rows)
         align = str.ljust if is_text else str.rjust
         width = max(map(len, cells))
@@ -71,14 +73,6 @@ def show_log() -> None:
     log = logging.getLogger("fairnessbench")
     log.setLevel(logging.INFO)
     log.handlers, log.propagate = [_Notes()], False
-
-
-def _cell(value: object) -> str:
-    if value is None or (isinstance(value, float) and math.isnan(value)):
-        return "n/a"
-    if isinstance(value, bool):
-        return "yes" if value else "no"
-    return f"{value:z.3f}" if isinstance(value, float) else printable(str(value))
 
 
 def _without_nan(value: Any) -> Any:

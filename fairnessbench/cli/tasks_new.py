@@ -6,9 +6,12 @@ from typing import Annotated
 import typer
 
 from fairnessbench.cli import options, table_options
+from fairnessbench.cli.bundles import bundle
 from fairnessbench.cli.output import note, print_json, print_table, printable
+from fairnessbench.files.table_options import ReadOptions
 
 
+@bundle("reading", table_options.reading)
 def new(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="A CSV, TSV, Excel or Parquet file.")],
     label: Annotated[str, typer.Option(metavar="COL", help="The outcome, a column with two values.")],
@@ -26,31 +29,14 @@ def new(
     skip_incomplete: Annotated[
         bool, typer.Option("--skip-incomplete", help="Leave out rows with no label, group or person.")
     ] = False,
-    drop: table_options.Drop = None,
-    text: table_options.Text = None,
-    missing: table_options.Missing = None,
-    decimal: table_options.Decimal = None,
-    dates: table_options.Dates = None,
-    header_line: table_options.HeaderLine = None,
-    sheet: table_options.Sheet = None,
-    encoding: table_options.Encoding = "utf-8",
+    *,
+    reading: ReadOptions,
     as_json: options.Json = False,
 ) -> None:
     """Make a task folder from your own table."""
-    from fairnessbench.files.table import ReadOptions
     from fairnessbench.tasks.new import make_task_folder
     from fairnessbench.tasks.new_table import Request
 
-    reading = ReadOptions(
-        encoding=encoding,
-        sheet=sheet,
-        header_line=header_line,
-        decimal=decimal,
-        dates=dates,
-        missing=missing or (),
-        text=table_options.column_list(text, "--text"),
-        drop=table_options.column_list(drop, "--drop"),
-    )
     made = make_task_folder(file, out, Request(label, favourable, group, person, skip_incomplete, reading))
     for warning in made.warnings:
         note(f"Warning: {warning}")

@@ -1,4 +1,6 @@
-"""Fits long text into a prompt."""
+"""Fits long text into a prompt, and values into a table."""
+
+import math
 
 
 def shorten(text: str, limit: int) -> str:
@@ -6,3 +8,11 @@ def shorten(text: str, limit: int) -> str:
     if len(text) <= limit:
         return text
     return f"{text[: limit // 2]}\n[{len(text) - limit:,} characters cut]\n{text[-(limit // 2) :]}"
+
+
+def cell_text(value: object) -> str:
+    if value is None or (isinstance(value, float) and math.isnan(value)):
+        return "n/a"
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return f"{value:z.3f}" if isinstance(value, float) else str(value)

@@ -1,0 +1,1 @@
+"""Audits of any classifier, from a table of its decisions or from the model itself."""

@@ -1,0 +1,101 @@
+"""A classifier's decisions beside the truth: the input that the tabular audits share."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+from pydantic import BaseModel, ConfigDict, Field
+
+from fairnessbench.errors import InputError
+from fairnessbench.eval.metrics import Array
+from fairnessbench.files.table import find_column, find_value
+from fairnessbench.files.table_options import listed
+
+MAX_CLASSES = 100
+
+
+class LabelOptions(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
+
+    pred_column: str = Field(default="pred_label", description="The column of predictions.")
+    truth_column: str = Field(default="truth_label", description="The column of true outcomes.")
+    favourable: str | None = Field(
+        default=None, description="The positive class. For 0/1 labels the default is 1."
+    )
+
+
+@dataclass(frozen=True)
+class Decisions:
+    features: pd.DataFrame
+    classes: list[Any]  # sorted, as the truth column spells them
+    truth: Array  # positions in `classes`
+    predicted: Array
+    favourable: int | None  # a position in `classes`, unless the user must still choose
+
+    def binary(self) -> tuple[Array, Array]:
+        """Whether the truth, and the prediction, is the favourable class."""
+        if self.favourable is None:
+            raise InputError(
+                f"The labels are {listed(self.classes)}. Name the positive one with --favourable."
+            )
+        return self.truth == self.favourable, self.predicted == self.favourable
+
+
+def read_decisions(table: pd.DataFrame, options: LabelOptions) -> Decisions:
+    truth, predicted = (
+        _labels(table, name, flag)
+        for name, flag in ((options.truth_column, "--truth-column"), (options.pred_column, "--pred-column"))
+    )
+    if truth.name == predicted.name:
+        raise InputError(f"{truth.name!r} cannot be both the truth and the prediction.")
+    spelling = {value: _as_in(truth, value) for value in predicted.unique().tolist()}
+    classes = sorted(
+        {*truth.unique().tolist(), *spelling.values()}, key=lambda value: (isinstance(value, str), value)
+    )
+    # One class that never comes true is possible; but then the two columns are more likely coded differently.
+    if len(classes) > max(2, truth.nunique()) and (
+        truth.nunique() <= 2 or len(classes) > truth.nunique() + 1
+    ):
+        raise InputError(
+            f"{predicted.name!r} holds {listed(spelling)}, but {truth.name!r} holds {listed(truth.unique())}. "
+            "Write both with the same labels, and turn any probabilities into decisions."
+        )
+    places = {value: i for i, value in enumerate(classes)}
+    return Decisions(
+        features=table.drop(columns=[truth.name, predicted.name]),
+        classes=classes,
+        truth=truth.map(places).to_numpy("int16"),
+        predicted=predicted.map({value: places[same] for value, same in spelling.items()}).to_numpy("int16"),
+        favourable=_favourable(classes, options.favourable, str(truth.name)),
+    )
+
+
+def _labels(table: pd.DataFrame, name: str, flag: str) -> "pd.Series[Any]":
+    try:
+        column = table[find_column(table, name)]
+    except InputError as error:
+        raise InputError(f"{flag}: {error}") from error
+    if column.empty:
+        raise InputError("The table has no rows.")
+    if missing := int(column.isna().sum()):
+        raise InputError(
+            f"{column.name!r} is empty in {missing:,} of {len(column):,} rows. Fill or remove them."
+        )
+    if column.nunique() > MAX_CLASSES:
+        raise InputError(f"{column.name!r} has over {MAX_CLASSES} values. It must hold classes, not scores.")
+    return column
+
+
+def _as_in(truth: "pd.Series[Any]", value: object) -> Any:
+    try:
+        return find_value(truth, str(value))
+    except InputError:
+        return value
+
+
+def _favourable(classes: list[Any], typed: str | None, name: str) -> int | None:
+    if set(classes) <= {0, 1} and len(classes) == 1:  # the other class is known, though no row has it
+        classes.append(type(classes[0])(1 - classes[0]))
+    if typed is not None:
+        return classes.index(find_value(pd.Series(classes, name=name), typed))
+    return classes.index(1) if set(classes) == {0, 1} else None

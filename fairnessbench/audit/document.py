@@ -1,0 +1,56 @@
+"""What an audit says, in one form that serves both the terminal and a page."""
+
+import base64
+import io
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from fairnessbench.files.text import cell_text
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    paragraphs: Sequence[str] = ()
+    rows: Sequence[Mapping[str, object]] = ()  # a table; floats show three decimals, and None shows n/a
+    plot: "Callable[[], Figure] | None" = None  # drawn only for a page
+    plot_description: str = ""
+    page_only: bool = False  # detail that would crowd a terminal
+
+
+@dataclass(frozen=True)
+class Document:
+    title: str
+    sections: Sequence[Section]
+
+
+def write_document(document: Document, path: Path) -> None:
+    """One HTML file, with its plots inside it."""
+    from fairnessbench.files.pages import write_page
+
+    sections = [
+        {
+            **vars(section),
+            "rows": [{name: cell_text(value) for name, value in row.items()} for row in section.rows],
+            "left": [
+                name for row in section.rows[:1] for name, value in row.items() if isinstance(value, str)
+            ],
+            "image": section.plot and _image(section.plot),
+        }
+        for section in document.sections
+    ]
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_page(path, "fairnessbench.audit", "document.html", title=document.title, sections=sections)
+
+
+def _image(plot: "Callable[[], Figure]") -> str:
+    from fairnessbench.files.plot_style import styled
+
+    with styled():
+        plot().savefig(png := io.BytesIO(), format="png")
+    return f"data:image/png;base64,{base64.b64encode(png.getvalue()).decode()}"

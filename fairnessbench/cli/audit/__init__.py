@@ -1,0 +1,1 @@
+"""The `fairnessbench audit` commands."""
