@@ -1,0 +1,1 @@
+"""AI Verify's result format, plugin layout and fairness metrics toolbox."""

@@ -1,0 +1,140 @@
+"""AI Verify's result format. It is written in camelCase, or the older snake_case, and read in either."""
+
+import json
+from collections.abc import Mapping
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+from urllib.parse import quote
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic.alias_generators import to_camel
+
+from fairnessbench import __version__
+from fairnessbench.errors import InputError
+from fairnessbench.files.run_folder import write_atomically
+
+if TYPE_CHECKING:
+    from fairnessbench.audit.base import Audit
+
+GID = "fairnessbench"
+Identifier = Annotated[str, Field(pattern=r"^[a-zA-Z0-9][a-zA-Z0-9._-]*$", max_length=128)]
+
+
+class _EitherSpelling(BaseModel):
+    model_config = ConfigDict(alias_generator=to_camel, validate_by_name=True)
+
+
+class Arguments(_EitherSpelling):
+    test_dataset: str
+    mode: Literal["upload", "api"]
+    model_type: Literal["classification", "regression"]
+    model_file: str | None = None
+    ground_truth_dataset: str | None = None
+    ground_truth: str | None = None
+    algorithm_args: dict[str, Any] | None = None
+
+
+class Envelope(_EitherSpelling):
+    gid: Identifier
+    cid: Identifier
+    version: str | None = None
+    start_time: datetime
+    time_taken: float
+    test_arguments: Arguments
+    output: dict[str, Any]
+    artifacts: list[str] | None = None
+
+
+def write_result(
+    path: Path,
+    *,
+    cid: str,
+    output: Mapping[str, Any],
+    arguments: Mapping[str, Any],
+    dataset: Path | str,
+    started: datetime,
+    seconds: float,
+    model: Path | str | None = None,
+    truth_column: str | None = None,
+    truth_dataset: Path | None = None,
+    gid: str = GID,
+    snake_case: bool = False,
+) -> None:
+    """A dataset or model that is no file is given by name, such as `hf:gpt2`.
+
+    AI Verify's gateway demands a model file, so without a model the table of its decisions stands for it.
+    """
+    check_replaceable(path)
+    envelope = Envelope(
+        gid=gid,
+        cid=cid,
+        version=__version__,
+        start_time=started if started.tzinfo else started.astimezone(),
+        time_taken=seconds,
+        test_arguments=Arguments(
+            test_dataset=_uri(dataset),
+            mode="upload",
+            model_type="classification",
+            model_file=_uri(model or dataset),
+            ground_truth_dataset=_uri(truth_dataset or dataset) if truth_column else None,
+            ground_truth=truth_column,
+            algorithm_args=dict(arguments),
+        ),
+        output=dict(output),
+    )
+    fields = json.loads(envelope.model_dump_json(by_alias=True, exclude_none=True))  # NaN becomes null
+    if snake_case:  # only the outer keys were ever spelt so
+        names = {to_camel(name): name for name in Envelope.model_fields}
+        fields = {names[key]: value for key, value in fields.items()}
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_atomically(path, json.dumps(fields, indent=1).encode() + b"\n")
+
+
+def export_audit(
+    audit: "Audit[Any, Any]",
+    options: BaseModel,
+    findings: BaseModel,
+    file: Path,
+    started: datetime,
+    seconds: float,
+    path: Path,
+    *,
+    model: Path | str | None = None,
+    snake_case: bool = False,
+) -> None:
+    arguments = options.model_dump(mode="json", exclude_none=True)
+    write_result(
+        path,
+        cid=audit.name,
+        output=findings.model_dump(mode="json"),
+        arguments=arguments,
+        dataset=file,
+        started=started,
+        seconds=seconds,
+        model=model,
+        truth_column=arguments.get("truth_column"),
+        snake_case=snake_case,
+    )
+
+
+def read_result(path: Path) -> Envelope:
+    try:
+        return Envelope.model_validate_json(path.read_bytes())
+    except ValidationError as error:
+        raise InputError.from_validation(f"{path} is not an AI Verify result", error) from error
+
+
+def check_replaceable(path: Path) -> None:
+    """An earlier result may be replaced, but no other file."""
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Name a file, such as {path / 'results.json'}.")
+    if path.exists():
+        try:
+            read_result(path)
+        except InputError as error:
+            raise InputError(f"{path} exists and is not an AI Verify result. Name another file.") from error
+
+
+def _uri(source: Path | str) -> str:
+    return source.resolve().as_uri() if isinstance(source, Path) else f"urn:{GID}:{quote(source, safe=':/')}"
