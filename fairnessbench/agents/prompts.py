@@ -23,6 +23,7 @@ NO_CALL = (
     "Your reply had no tool call, so nothing happened. Code in a message is not saved: use write_file or "
     "edit_file. Call a tool now, or final_answer if you have finished."
 )
+REPEATED = "\n[You made this same call last time, with the same result. Do something else.]"
 CUT_SHORT = (
     "Your reply was cut off at the length limit before any tool call. Reply more briefly, with a call."
 )

@@ -13,6 +13,7 @@ from dataclasses import replace
 from typing import Protocol
 
 from fairnessbench.agents.checkpoint import Checkpoints
+from fairnessbench.agents.prompts import REPEATED
 from fairnessbench.agents.tools.base import (
     MAX_OBSERVATION,
     Context,
@@ -141,15 +142,25 @@ class Session:
         except WorkspaceError as error:
             seen, outcome = Observation(f"Error: {error}"), "failed"
         self._past_help.clear()
+        output = shorten(seen.text, MAX_OBSERVATION)
+        if self._repeats_last(call, output):
+            output += REPEATED
         return self._transcript.append(
             "tool",
             step=self.steps,
             call=call.model_dump(),
             outcome=outcome,
-            output=shorten(seen.text, MAX_OBSERVATION),
+            output=output,
             seconds=round(seen.seconds, 3),
             **seen.facts,
             **self._changes(),
+        )
+
+    def _repeats_last(self, call: ToolCall, output: str) -> bool:
+        return any(
+            (last["call"]["name"], last["call"]["arguments"]) == (call.name, call.arguments)
+            and last["output"].removesuffix(REPEATED) == output
+            for last in self._transcript.of_kind("tool")[-1:]
         )
 
     def _step_went_wrong(self) -> bool:
