@@ -1,0 +1,93 @@
+"""How a cluster's features differ from those of the other rows."""
+
+import numpy as np
+from scipy import stats
+
+from fairnessbench.audit.scan.features import Column, Columns, show_date, show_number
+from fairnessbench.audit.scan.models import FeatureGap
+from fairnessbench.eval.metrics import Array
+
+NOTABLE = 0.2  # standard deviations
+MOST_SENTENCES = 6
+
+
+def feature_gaps(columns: Columns, inside: Array) -> list[FeatureGap]:
+    """The largest standardised difference first."""
+    parts = np.flatnonzero(inside), np.flatnonzero(~inside)
+    gaps = [gap for column in columns for gap in _gaps(column, parts, len(columns))]
+    return sorted(gaps, key=lambda gap: -abs(gap.difference or 0))
+
+
+def in_words(gaps: list[FeatureGap]) -> list[str]:
+    notable = [
+        gap
+        for gap in gaps
+        if abs(gap.difference or 0) >= NOTABLE and gap.p_value is not None and gap.p_value < 0.05
+    ]
+    sentences = []
+    for gap in notable[:MOST_SENTENCES]:
+        here, elsewhere = shown(gap, gap.mean), shown(gap, gap.mean_elsewhere)
+        claim = f"averages {here}" if gap.category is None else f"is {gap.category} in {here} of its rows"
+        sentences.append(f"{gap.feature} {claim}, against {elsewhere} elsewhere.")
+    return sentences
+
+
+def shown(gap: FeatureGap, mean: float | None) -> str:
+    if mean is None:
+        return "n/a"
+    if gap.category is not None:
+        return f"{mean:.0%}" if mean in (0, 1) or 0.01 <= mean <= 0.99 else f"{mean:.2%}"
+    if gap.kind == "date":
+        return show_date(np.floor(mean))
+    # Enough digits to tell the two means apart, as years need.
+    apart = abs(gap.mean - gap.mean_elsewhere) if gap.mean and gap.mean_elsewhere else 0
+    return show_number(mean, int(np.clip(np.log10(abs(mean) / apart) + 2, 3, 8)) if apart else 3)
+
+
+def _gaps(column: Column, parts: tuple[Array, Array], tests: int) -> list[FeatureGap]:
+    feature, sides = column.feature, [column.values[part] for part in parts]
+    if feature.kind == "category":
+        levels = int(column.values.max()) + 1
+        counts = np.array([np.bincount(side, minlength=levels) for side in sides])
+        shares = counts / counts.sum(1, keepdims=True)
+        code = int((shares[0] - shares[1]).argmax())
+        p_value = stats.chi2_contingency(counts[:, counts.any(0)], correction=False).pvalue
+        return [_gap(column, feature.show(code), [side == code for side in sides], tests, p_value)]
+    if feature.only_values:
+        high = feature.only_values[1]
+        return [_gap(column, feature.show(high, 15), [side == high for side in sides], tests)]
+    if not feature.has_missing:
+        return [_gap(column, None, sides, tests)]
+    return [
+        _gap(column, None, [side[~np.isnan(side)] for side in sides], tests),
+        _gap(column, "missing", [np.isnan(side) for side in sides], tests),
+    ]
+
+
+def _gap(
+    column: Column, category: str | None, sides: list[Array], tests: int, p_value: float | None = None
+) -> FeatureGap:
+    sizes = np.array([len(side) for side in sides])
+    means = [float(side.mean(dtype=float)) if len(side) else None for side in sides]
+    difference = interval = None
+    if means[0] is not None and means[1] is not None and sizes.min() > 1:
+        gap, variances = means[0] - means[1], np.array([side.var(dtype=float) for side in sides])
+        spread = np.sqrt(np.average(variances, weights=sizes) + gap**2 * np.prod(sizes / sizes.sum()))
+        if spread:
+            errors = variances / spread**2 / (sizes - 1)
+            difference, error = gap / spread, np.sqrt(errors.sum())
+            freedom = errors.sum() ** 2 / (errors**2 / (sizes - 1)).sum() if error else 1
+            arm = error * stats.t.isf(0.025, freedom)
+            interval = difference - arm, difference + arm
+            if p_value is None:
+                p_value = 2 * stats.t.sf(abs(difference) / error, freedom) if error else 0.0
+    return FeatureGap(
+        feature=column.feature.name,
+        kind=column.feature.kind,
+        category=category,
+        mean=means[0],
+        mean_elsewhere=means[1],
+        difference=difference,
+        interval=interval,
+        p_value=None if p_value is None else min(1, tests * p_value),
+    )

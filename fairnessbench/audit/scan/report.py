@@ -1,0 +1,136 @@
+"""A scan's findings as a document."""
+
+from functools import partial
+from typing import TYPE_CHECKING
+
+from fairnessbench.audit.document import Document, Section
+from fairnessbench.audit.scan.models import (
+    Confusion,
+    FeatureAgreement,
+    FeatureGap,
+    LossFindings,
+    ScanFindings,
+    Sensitivity,
+)
+from fairnessbench.audit.scan.profile import shown
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+MOST_FEATURES = 12  # in a plot, or a terminal's table
+
+
+def describe(findings: LossFindings) -> Document:
+    left_out = [f"{name} was left out: {reason}." for name, reason in findings.left_out.items()]
+    sections = [Section("Result", [findings.summary, *left_out])]
+    if len(findings.clusters) > 1:
+        sections += [_worst(findings), _clusters(findings), _features(findings)]
+    if findings.sensitivity:
+        sections.append(_sensitivity(findings.sensitivity))
+    if isinstance(findings, ScanFindings):
+        sections.append(_confusion(findings.confusion))
+    sections.append(Section("Settings", rows=[findings.hyperparameters.model_dump()], page_only=True))
+    return Document(f"Bias scan: {findings.measure}", sections)
+
+
+def trait(gap: FeatureGap | FeatureAgreement) -> str:
+    return gap.feature if gap.category is None else f"{gap.feature} is {gap.category}"
+
+
+def _worst(findings: LossFindings) -> Section:
+    rule = f"A row belongs to it if: {'; '.join(findings.clusters[0].rule)}."
+    if findings.significant:
+        caution = "A measured gap is not yet unfairness: people must judge whether it can be justified."
+        return Section("The worst cluster", [rule, *findings.profile, caution])
+    return Section("The likeliest cluster, which may be chance", [rule, *findings.profile])
+
+
+def _clusters(findings: LossFindings) -> Section:
+    rows = [
+        {
+            "cluster": cluster.number,
+            "rows": cluster.rows,
+            "search bias": cluster.search.bias,
+            "held-out rows": cluster.held_out.counted,
+            findings.measure: cluster.held_out.mean,
+            "held-out bias": cluster.held_out.bias,
+            "95% interval": _interval(cluster.interval),
+            "rule": "; ".join(cluster.rule),
+        }
+        for cluster in findings.clusters
+    ]
+    note = (
+        f"Bias is how much worse the {findings.measure} is in a cluster than in all other rows. The search "
+        "overstates it, so rely on the held-out rows. Only cluster 0 is tested."
+    )
+    return Section(
+        "All clusters",
+        [note],
+        rows,
+        partial(_plot, "biases", findings),
+        "Each cluster's bias on the search rows, and on held-out rows with its interval.",
+    )
+
+
+def _features(findings: LossFindings) -> Section:
+    rows = [
+        {
+            "feature": trait(gap),
+            "cluster 0": shown(gap, gap.mean),
+            "elsewhere": shown(gap, gap.mean_elsewhere),
+            "difference": gap.difference,
+            "95% interval": _interval(gap.interval),
+            "p": gap.p_value,
+        }
+        for gap in findings.features
+    ]
+    note = (
+        "Means or shares over all rows, and their difference in standard deviations. Clusters differ in their "
+        "features by design, so these p-values (with Bonferroni's correction) are no evidence of bias."
+    )
+    return Section(
+        "Features of cluster 0",
+        [note],
+        rows,
+        partial(_plot, "differences", findings),
+        "The largest standardised differences between cluster 0 and the other rows.",
+        page_only=True,
+    )
+
+
+def _sensitivity(found: Sensitivity) -> Section:
+    paragraphs = [
+        f"Of {found.configurations} configurations searching {found.rows:,} rows, {found.with_a_split} found "
+        f"clusters, and in {found.significant} the worst was significant. All share the same held-out rows, so "
+        "this shows how much the settings matter and is no further test.",
+        f"{found.clusters:,} clusters had a positive bias. A sign agreement near 0.5 means that a feature is as "
+        "often higher in them as lower.",
+    ]
+    rows = [
+        {
+            "feature": trait(each),
+            "mean difference": each.mean_difference,
+            "sign agreement": each.sign_agreement,
+        }
+        for each in found.features[:MOST_FEATURES]
+    ]
+    return Section("Sensitivity", paragraphs, rows)
+
+
+def _confusion(confusion: Confusion) -> Section:
+    rows = [
+        {"truth": truth} | {f"predicted {name}": n for name, n in zip(confusion.classes, counts, strict=True)}
+        for truth, counts in zip(confusion.classes, confusion.counts, strict=True)
+    ]
+    positive = [] if confusion.positive is None else [f"The positive class is {confusion.positive}."]
+    return Section("Confusion matrix", positive, rows, page_only=True)
+
+
+def _interval(interval: tuple[float, float] | None) -> str:
+    return "{:z.3f} to {:z.3f}".format(*interval) if interval else "n/a"
+
+
+def _plot(name: str, findings: LossFindings) -> "Figure":
+    from fairnessbench.audit.scan import plots
+
+    return {"biases": plots.biases, "differences": plots.differences}[name](findings)
