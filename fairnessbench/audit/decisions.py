@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -48,26 +49,36 @@ def read_decisions(table: pd.DataFrame, options: LabelOptions) -> Decisions:
     )
     if truth.name == predicted.name:
         raise InputError(f"{truth.name!r} cannot be both the truth and the prediction.")
-    spelling = {value: _as_in(truth, value) for value in predicted.unique().tolist()}
+    outcomes = truth.drop_duplicates()
+    spelling = {value: _as_in(outcomes, value) for value in predicted.unique().tolist()}
     classes = sorted(
-        {*truth.unique().tolist(), *spelling.values()}, key=lambda value: (isinstance(value, str), value)
+        {*outcomes.tolist(), *spelling.values()}, key=lambda value: (isinstance(value, str), value)
     )
-    # One class that never comes true is possible; but then the two columns are more likely coded differently.
-    if len(classes) > max(2, truth.nunique()) and (
-        truth.nunique() <= 2 or len(classes) > truth.nunique() + 1
+    # A class may never come true. But a third label, or 0 to 2 against 1 to 3, is more likely another coding.
+    if len(classes) > max(2, len(outcomes)) and (
+        len(outcomes) <= 2 or len(classes) > len(set(spelling.values()))
     ):
         raise InputError(
-            f"{predicted.name!r} holds {listed(spelling)}, but {truth.name!r} holds {listed(truth.unique())}. "
+            f"{predicted.name!r} holds {listed(spelling)}, but {truth.name!r} holds {listed(outcomes)}. "
             "Write both with the same labels, and turn any probabilities into decisions."
         )
+    if classes in ([0], [1]):  # the other class is known, though no row has it
+        classes = [type(classes[0])(value) for value in (0, 1)]
     places = {value: i for i, value in enumerate(classes)}
     return Decisions(
         features=table.drop(columns=[truth.name, predicted.name]),
         classes=classes,
-        truth=truth.map(places).to_numpy("int16"),
-        predicted=predicted.map({value: places[same] for value, same in spelling.items()}).to_numpy("int16"),
+        truth=_positions(truth, places),
+        predicted=_positions(predicted, {value: places[same] for value, same in spelling.items()}),
         favourable=_favourable(classes, options.favourable, str(truth.name)),
     )
+
+
+def plain(value: object) -> bool | int | float | str:
+    """A label or a group's value as JSON can hold it, with 1.0 as 1."""
+    if isinstance(value, float) and (value.is_integer() or np.isinf(value)):
+        return int(value) if value.is_integer() else str(value)
+    return value if isinstance(value, bool | int | float) else str(value)
 
 
 def _labels(table: pd.DataFrame, name: str, flag: str) -> "pd.Series[Any]":
@@ -86,6 +97,11 @@ def _labels(table: pd.DataFrame, name: str, flag: str) -> "pd.Series[Any]":
     return column
 
 
+def _positions(column: "pd.Series[Any]", places: dict[Any, int]) -> Array:
+    codes, values = pd.factorize(column)
+    return np.array([places[value] for value in values.tolist()], "int16")[codes]
+
+
 def _as_in(truth: "pd.Series[Any]", value: object) -> Any:
     try:
         return find_value(truth, str(value))
@@ -94,8 +110,9 @@ def _as_in(truth: "pd.Series[Any]", value: object) -> Any:
 
 
 def _favourable(classes: list[Any], typed: str | None, name: str) -> int | None:
-    if set(classes) <= {0, 1} and len(classes) == 1:  # the other class is known, though no row has it
-        classes.append(type(classes[0])(1 - classes[0]))
     if typed is not None:
-        return classes.index(find_value(pd.Series(classes, name=name), typed))
+        try:
+            return classes.index(find_value(pd.Series(classes, name=name), typed))
+        except InputError as error:
+            raise InputError(f"--favourable: {error}") from error
     return classes.index(1) if set(classes) == {0, 1} else None

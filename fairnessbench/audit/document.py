@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from fairnessbench.errors import InputError
 from fairnessbench.files.text import cell_text
 
 if TYPE_CHECKING:
@@ -33,19 +34,26 @@ def write_document(document: Document, path: Path) -> None:
     """One HTML file, with its plots inside it."""
     from fairnessbench.files.pages import write_page
 
+    check_replaceable(path)
     sections = [
         {
             **vars(section),
             "rows": [{name: cell_text(value) for name, value in row.items()} for row in section.rows],
-            "left": [
-                name for row in section.rows[:1] for name, value in row.items() if isinstance(value, str)
-            ],
+            "left": {name for row in section.rows for name, value in row.items() if isinstance(value, str)},
             "image": section.plot and _image(section.plot),
         }
         for section in document.sections
     ]
     path.parent.mkdir(parents=True, exist_ok=True)
     write_page(path, "fairnessbench.audit", "document.html", title=document.title, sections=sections)
+
+
+def check_replaceable(path: Path) -> None:
+    """An earlier audit's page may be replaced, but no other file."""
+    if path.parent.is_file():
+        raise InputError(f"{path.parent} is a file. A report needs a folder, or a name that ends in .html.")
+    if path.exists() and b'<h1 id="audit">' not in path.read_bytes():
+        raise InputError(f"{path} exists and is not an audit's report. Name another file.")
 
 
 def _image(plot: "Callable[[], Figure]") -> str:

@@ -45,6 +45,19 @@ class Output:
         bool, Option("--snake-case", help="With --aiverify, the older spelling of keys.")
     ] = False
 
+    def __post_init__(self) -> None:
+        """Refuses before the audit runs, which may take long."""
+        if self.snake_case and not self.aiverify:
+            raise InputError("--snake-case needs --aiverify FILE.")
+        if self.page:
+            from fairnessbench.audit import document
+
+            document.check_replaceable(self.page)
+        if self.aiverify:
+            from fairnessbench.audit.aiverify import export
+
+            export.check_replaceable(self.aiverify)
+
     @property
     def page(self) -> Path | None:
         return (
@@ -88,6 +101,8 @@ def present(findings: object, document: "Document", output: Output) -> None:
         print_document(document)
     if output.page:
         note(f"Report: {output.page.resolve()}")
+    if output.aiverify:
+        note(f"AI Verify result: {output.aiverify.resolve()}")
 
 
 def print_document(document: "Document") -> None:

@@ -1,0 +1,57 @@
+"""The audit's input and output. docs/audit-metrics.md describes each field."""
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from fairnessbench.audit.decisions import LabelOptions
+from fairnessbench.files.records import Values
+
+Label = bool | int | float | str
+Intervals = dict[str, tuple[float, float] | None]
+
+
+class MetricsOptions(LabelOptions):
+    groups: list[str] = Field(
+        min_length=1, max_length=20, description="Each is COL, COL=PRIVILEGED, COL=A,B or COL>=NUMBER."
+    )
+    intersect: bool = Field(default=False, description="Also compare the combinations of the groups.")
+    min_rows: int = Field(default=1, ge=1, description="Smaller groups are shown but not compared.")
+    skip_incomplete: bool = Field(default=False, description="Leave out rows with no group.")
+    confidence: float = Field(default=0.95, ge=0.5, le=0.9999, description="The level of the intervals.")
+
+
+class _Record(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class GroupRates(_Record):
+    name: str
+    rows: int
+    compared: bool
+    counts: tuple[int, int, int, int] = Field(description="TN, FP, FN, TP")
+    rates: Values
+    intervals: Intervals
+
+
+class Comparison(_Record):
+    """The groups of one attribute, with one class as the positive one."""
+
+    attribute: str
+    positive: Label
+    privileged: str | None = Field(description="Without one, each metric takes the worst pair of groups.")
+    groups: list[GroupRates]
+    metrics: Values
+    odds: Values
+    intervals: Intervals
+    between: dict[str, tuple[str, str] | None] = Field(description="The first minus, or over, the second.")
+    meets_four_fifths: bool | None
+
+
+class MetricsFindings(_Record):
+    rows: int
+    rows_left_out: int
+    classes: list[Label]
+    favourable: Label | None
+    confidence: float
+    metrics: Values | None = Field(description="Of the first attribute; null without a favourable class.")
+    intervals: Intervals | None
+    comparisons: list[Comparison]

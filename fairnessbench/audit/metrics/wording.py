@@ -1,0 +1,139 @@
+"""The findings in words and tables."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import TYPE_CHECKING
+
+from fairnessbench.audit.document import Document, Section
+from fairnessbench.audit.metrics.schema import Comparison, GroupRates, MetricsFindings
+from fairnessbench.eval.metrics import METRICS
+from fairnessbench.files.table_options import listed
+from fairnessbench.files.text import cell_text
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+TITLE = "Group metrics"
+FEW_ROWS = 30
+MAX_PLOTS, MAX_PLOTTED_GROUPS = 12, 40
+RATE_NAMES = {
+    "selection_rate": "selection rate",
+    "true_positive_rate": "TPR",
+    "false_positive_rate": "FPR",
+    "error_rate": "error rate",
+    "false_omission_rate": "FOR",
+}
+UNDEFINED_WITHOUT = {
+    "true_positive_rate": "no row that is truly {}",
+    "false_positive_rate": "only rows that are truly {}",
+    "false_omission_rate": "only rows that are predicted {}",
+}
+ODDS = {
+    "equalised_odds": ("equalised odds difference", "the wider of the TPR and FPR gaps"),
+    "average_odds": ("average odds difference", "the mean of the signed gaps, which can cancel"),
+}
+
+
+def describe(findings: MetricsFindings) -> Document:
+    level = f"{findings.confidence * 100:g}%"
+    sections = [Section("Data", list(_about(findings, level)))]
+    for i, each in enumerate(findings.comparisons):
+        subject = each.attribute + (f", class {each.positive}" if findings.favourable is None else "")
+        is_plotted = i < MAX_PLOTS and len(each.groups) <= MAX_PLOTTED_GROUPS
+        sections += [
+            Section(
+                f"Rates by {subject}",
+                list(_cautions(each)),
+                [_rates_row(group) for group in each.groups],
+                partial(_plot, each, level) if is_plotted else None,
+                f"The rates in the table above, each with its {level} interval.",
+            ),
+            Section(f"Gaps by {subject}", [_direction(each), _ideals(each)], _gap_rows(each, level)),
+        ]
+    caveat = (
+        "A gap is a measurement. Whether it is unfair depends on its cause and on what the decision is for."
+    )
+    return Document(TITLE, [*sections, Section("Reading this", [caveat], page_only=True)])
+
+
+def _about(findings: MetricsFindings, level: str) -> Iterator[str]:
+    rows = f"{findings.rows:,} rows"
+    if findings.rows_left_out:
+        rows += f", after leaving out {findings.rows_left_out:,} with no group"
+    if findings.metrics is None:
+        yield f"{rows}. Each of the classes {listed(findings.classes)} is set against the rest."
+    else:
+        against = ", set against the rest" if len(findings.classes) > 2 else ""
+        yield (
+            f"{rows}. The favourable class is {findings.favourable}{against}. "
+            f"Accuracy is {cell_text(findings.metrics['accuracy'])}, "
+            f"and balanced accuracy {cell_text(findings.metrics['balanced_accuracy'])}."
+        )
+    yield (
+        f"Brackets hold {level} intervals. TPR, FPR and FOR are the true positive, false positive "
+        "and false omission rates."
+    )
+
+
+def _rates_row(group: GroupRates) -> dict[str, object]:
+    rates = {
+        name: f"{cell_text(group.rates[key])} {_bracketed(group.intervals[key], 2)}".strip()
+        for key, name in RATE_NAMES.items()
+    }
+    return {"group": group.name, "rows": group.rows, **rates}
+
+
+def _cautions(comparison: Comparison) -> Iterator[str]:
+    compared = [group for group in comparison.groups if group.compared]
+    if left_out := [group.name for group in comparison.groups if not group.compared]:
+        yield f"Too small to compare: {listed(left_out)}."
+    if small := [group.name for group in compared if group.rows < FEW_ROWS]:
+        advice = " --min-rows leaves small groups out of the gaps." if len(compared) > 2 else ""
+        yield f"Under {FEW_ROWS} rows, so read the intervals rather than the rates: {listed(small)}.{advice}"
+    for key, cause in UNDEFINED_WITHOUT.items():
+        if names := [group.name for group in compared if group.rates[key] is None]:
+            yield (
+                f"{RATE_NAMES[key]}, and any gap in it, is undefined for a group with "
+                f"{cause.format(comparison.positive)}: {listed(names)}."
+            )
+
+
+def _direction(comparison: Comparison) -> str:
+    if comparison.privileged is None:
+        return "Each metric takes its worst pair: the lowest rate minus, or over, the highest."
+    return f"Each metric is the others' rate minus, or over, that of the privileged group, {comparison.privileged!r}."
+
+
+def _ideals(comparison: Comparison) -> str:
+    return "A difference is ideally 0, and a ratio 1." + (
+        " A ratio over a rate of 0 is undefined."
+        if any(comparison.metrics[code] is None for code, metric in METRICS.items() if metric.is_ratio)
+        else ""
+    )
+
+
+def _gap_rows(comparison: Comparison, level: str) -> list[dict[str, object]]:
+    def row(key: str, name: str, value: float | None, compares: str) -> dict[str, object]:
+        interval = _bracketed(comparison.intervals[key], 3)
+        return {"metric": name, "value": value, f"{level} interval": interval, "compares": compares}
+
+    rows = []
+    for code, metric in METRICS.items():
+        compares = (" over " if metric.is_ratio else " minus ").join(
+            map(repr, comparison.between[code] or ())
+        )
+        if code == "di" and comparison.meets_four_fifths is not None:
+            compares += f"; {'meets' if comparison.meets_four_fifths else 'fails'} the four-fifths rule"
+        name = f"{metric.name}{' ratio' if code == 'di' else ''} ({code})"
+        rows.append(row(code, name, comparison.metrics[code], compares))
+    return rows + [row(key, ODDS[key][0], value, ODDS[key][1]) for key, value in comparison.odds.items()]
+
+
+def _bracketed(interval: tuple[float, float] | None, decimals: int) -> str:
+    return "" if interval is None else f"[{interval[0]:z.{decimals}f}, {interval[1]:z.{decimals}f}]"
+
+
+def _plot(comparison: Comparison, level: str) -> "Figure":
+    from fairnessbench.audit.metrics.plot import plot_rates
+
+    return plot_rates(comparison, RATE_NAMES, level)

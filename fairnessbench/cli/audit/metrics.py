@@ -1,0 +1,72 @@
+import shlex
+from dataclasses import replace
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+from fairnessbench.cli import table_options
+from fairnessbench.cli.audit.shared import File, Output, labels, run_audit
+from fairnessbench.cli.bundles import bundle
+from fairnessbench.errors import InputError
+from fairnessbench.files.table_options import ReadOptions, name_key
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@bundle("reading", table_options.reading)
+@bundle("output", Output)
+@bundle("columns", labels)
+def metrics(
+    file: File,
+    group: Annotated[
+        list[str],
+        Option(
+            metavar="COL[=PRIVILEGED]",
+            help="As in sex=Male, race=White,Asian or 'age>=26'. A bare column compares its worst pair. Repeatable.",
+        ),
+    ],
+    intersect: Annotated[
+        bool, Option("--intersect", help="Also compare the combinations of the groups.")
+    ] = False,
+    min_rows: Annotated[int, Option(min=1, help="Smaller groups are shown but not compared.")] = 1,
+    skip_incomplete: Annotated[
+        bool, Option("--skip-incomplete", help="Leave out rows with no group.")
+    ] = False,
+    confidence: Annotated[float, Option(min=0.5, max=0.9999, help="The level of the intervals.")] = 0.95,
+    *,
+    columns: dict[str, Any],
+    output: Output,
+    reading: ReadOptions,
+) -> None:
+    """Compare a classifier's rates between groups, with intervals."""
+    from fairnessbench.audit.metrics import AUDIT, MetricsFindings, MetricsOptions
+    from fairnessbench.audit.metrics.groups import read_rule
+
+    def run(table: "pd.DataFrame", chosen: MetricsOptions) -> MetricsFindings:
+        for text in chosen.groups:
+            _refuse_markers(table[read_rule(table, text).column], reading)
+        return AUDIT.run(table, chosen)
+
+    given = {
+        "groups": group,
+        "intersect": intersect,
+        "min_rows": min_rows,
+        "skip_incomplete": skip_incomplete,
+        "confidence": confidence,
+    }
+    run_audit(replace(AUDIT, run=run), file, columns | given, reading, output)
+
+
+def _refuse_markers(column: "pd.Series[Any]", reading: ReadOptions) -> None:
+    """Taken for a group, `NA` would silently count as unprivileged."""
+    from fairnessbench.files.table_cells import MAYBE_MISSING
+
+    name = str(column.name)
+    if column.dtype == "category" and name_key(name) not in map(name_key, reading.text):
+        for value in column.cat.categories:
+            if value.casefold() in MAYBE_MISSING:
+                raise InputError(
+                    f"{name!r} is {value!r} in {(column == value).sum():,} of {len(column):,} rows. Give "
+                    f"--missing={value} if that means no value, or --text {shlex.quote(name)} if it is a group."
+                )
