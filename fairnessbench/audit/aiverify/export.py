@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from urllib.parse import quote
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
-from pydantic.alias_generators import to_camel
+from pydantic.alias_generators import to_camel, to_snake
 
 from fairnessbench import __version__
 from fairnessbench.errors import InputError
@@ -44,6 +44,11 @@ class Envelope(_EitherSpelling):
     test_arguments: Arguments
     output: dict[str, Any]
     artifacts: list[str] | None = None
+
+    def as_json(self, *, snake_case: bool = False) -> dict[str, Any]:
+        """Only the outer keys were ever in snake_case."""
+        fields = json.loads(self.model_dump_json(by_alias=True, exclude_none=True))  # NaN becomes null
+        return {to_snake(key) if snake_case else key: value for key, value in fields.items()}
 
 
 def write_result(
@@ -83,12 +88,8 @@ def write_result(
         ),
         output=dict(output),
     )
-    fields = json.loads(envelope.model_dump_json(by_alias=True, exclude_none=True))  # NaN becomes null
-    if snake_case:  # only the outer keys were ever spelt so
-        names = {to_camel(name): name for name in Envelope.model_fields}
-        fields = {names[key]: value for key, value in fields.items()}
     path.parent.mkdir(parents=True, exist_ok=True)
-    write_atomically(path, json.dumps(fields, indent=1).encode() + b"\n")
+    write_atomically(path, json.dumps(envelope.as_json(snake_case=snake_case), indent=1).encode() + b"\n")
 
 
 def export_audit(

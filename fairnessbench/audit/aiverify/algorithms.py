@@ -1,0 +1,61 @@
+"""The algorithms that AI Verify can know of, and the check of a result against their schemas."""
+
+import json
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+
+from pydantic import BaseModel, ValidationError
+
+from fairnessbench.audit.aiverify import episode
+from fairnessbench.audit.aiverify.export import GID, Envelope, read_result
+from fairnessbench.audit.aiverify.toolbox import schema as toolbox
+from fairnessbench.errors import InputError
+from fairnessbench.files.records import Result
+from fairnessbench.files.table_options import listed
+
+AUDITS = ("metrics", "scan", "influence")  # packages that expose `AUDIT`
+CIDS = (*AUDITS, episode.CID)
+
+
+@dataclass(frozen=True)
+class Algorithm:
+    cid: str
+    title: str
+    arguments: type[BaseModel]
+    output: type[BaseModel]
+    command: tuple[
+        str, ...
+    ]  # after `fairnessbench audit`, and ending with the flag that names the result's file
+
+
+def algorithm_named(cid: str) -> Algorithm:
+    if cid == episode.CID:
+        command = ("aiverify", "episode", "--out")
+        return Algorithm(cid, "Benchmark episode", episode.EpisodeArguments, Result, command)
+    if cid not in AUDITS:
+        raise InputError(f"No algorithm is named {cid!r}. The algorithms are {listed(CIDS)}.")
+    audit = import_module(f"fairnessbench.audit.{cid}").AUDIT
+    return Algorithm(cid, audit.title, audit.options, audit.findings, (cid, "--aiverify"))
+
+
+def check_result(path: Path) -> Envelope:
+    """Holds a result, in either spelling, to the envelope's schema and to those of its algorithm."""
+    result = read_result(path)
+    schemas: tuple[type[BaseModel], type[BaseModel]]
+    if (result.gid, result.cid) == (toolbox.GID, toolbox.CID):
+        schemas = toolbox.ToolboxArguments, toolbox.ToolboxOutput
+    elif result.gid == GID and result.cid in CIDS:
+        algorithm = algorithm_named(result.cid)
+        schemas = algorithm.arguments, algorithm.output
+    else:
+        raise InputError(
+            f"{path} has a valid envelope, but the schemas of {result.gid}:{result.cid} are not known."
+        )
+    parts = {"algorithmArgs": result.test_arguments.algorithm_args, "output": result.output}
+    for schema, (name, fields) in zip(schemas, parts.items(), strict=True):
+        try:
+            schema.model_validate_json(json.dumps(fields), strict=True)
+        except ValidationError as error:
+            raise InputError.from_validation(f"{path}: `{name}` breaks its schema", error) from error
+    return result

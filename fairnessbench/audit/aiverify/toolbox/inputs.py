@@ -1,0 +1,140 @@
+"""Reads the toolbox's data, ground truth and model, and gets the model's decisions."""
+
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fairnessbench.audit.aiverify.toolbox.schema import ToolboxArguments
+from fairnessbench.audit.decisions import Decisions, LabelOptions, read_decisions
+from fairnessbench.errors import InputError
+from fairnessbench.files.table import ReadOptions, find_column, read_table
+from fairnessbench.files.table_options import listed, name_key
+
+PICKLES = (".sav", ".pkl", ".pickle", ".joblib")
+
+
+@dataclass(frozen=True)
+class Sources:
+    data: Path
+    ground_truth: Path
+    truth_column: str
+    model: Path | None = None
+    pred_column: str | None = None  # of the data, in place of a model
+    allow_pickle: bool = False
+
+
+def read_sources(sources: Sources, arguments: ToolboxArguments) -> tuple[Decisions, pd.DataFrame]:
+    """The decisions, and the sensitive columns, which may lie in either table."""
+    if sources.data.is_dir():
+        data, answers = _images(sources, arguments)
+    else:
+        data = _table(sources.data, sources)
+        answers = data if sources.ground_truth == sources.data else _table(sources.ground_truth, sources)
+    if len(data) != len(answers):
+        raise InputError(f"The data have {len(data):,} rows, but the ground truth has {len(answers):,}.")
+    truth = _column(answers, sources.truth_column, "--ground_truth")
+    both = pd.concat([data, answers.drop(columns=data.columns, errors="ignore")], axis=1)
+    sensitive = [_column(both, name, "--sensitive_features_list") for name in arguments.sensitive_feature]
+    if sources.model:
+        predicted = pd.Series(_predict(sources.model, data, sources), name="the model's output")
+    else:
+        predicted = _column(data, sources.pred_column or "", "--pred-column")
+    options = LabelOptions(truth_column=str(truth.name), pred_column=str(predicted.name))
+    decisions = read_decisions(pd.DataFrame({truth.name: truth, predicted.name: predicted}), options)
+    return decisions, pd.DataFrame({column.name: column for column in sensitive})
+
+
+def _column(table: pd.DataFrame, name: str, flag: str) -> "pd.Series[Any]":
+    try:
+        return table.rename(columns=str, copy=False)[find_column(table, name)]
+    except InputError as error:
+        raise InputError(f"{flag}: {error}") from error
+
+
+def _table(path: Path, sources: Sources) -> pd.DataFrame:
+    if path.suffix.lower() not in PICKLES:
+        return read_table(path)
+    table = _unpickle(path, sources)
+    if not isinstance(table, pd.DataFrame | pd.Series):
+        raise InputError(f"{path} holds a {type(table).__name__}, not a pandas table.")
+    return pd.DataFrame(table).reset_index(drop=True)
+
+
+def _images(sources: Sources, arguments: ToolboxArguments) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The pipeline gets the files' paths, and each file's labels are found by its name."""
+    if not (arguments.annotated_labels_path and arguments.file_name_label):
+        raise InputError(
+            f"{sources.data} is a folder, so it needs --annotated_labels_path and --file_name_label."
+        )
+    labels = _table(Path(arguments.annotated_labels_path), sources)
+    names = _column(labels, arguments.file_name_label, "--file_name_label").astype(str)
+    files = sorted(
+        path for path in sources.data.iterdir() if path.suffix.lower() in (".jpg", ".jpeg", ".png")
+    )
+    rows = names.value_counts()
+    if not files:
+        raise InputError(f"{sources.data} holds no JPEG or PNG files.")
+    if unmatched := [path.name for path in files if rows.get(path.name) != 1]:
+        raise InputError(f"{arguments.annotated_labels_path} needs exactly one row for {listed(unmatched)}.")
+    ordered = labels.set_index(names).loc[[path.name for path in files]].reset_index(drop=True)
+    return pd.DataFrame({"image_directory": [str(path) for path in files]}), ordered
+
+
+def _predict(path: Path, data: pd.DataFrame, sources: Sources) -> Any:
+    model = _unpickle(_pipeline_file(path) if path.is_dir() else path, sources)
+    if not hasattr(model, "predict"):
+        raise InputError(f"{path} holds a {type(model).__name__}, which has no `predict` method.")
+    if sources.data.is_file() and sources.data.suffix.lower() not in PICKLES:
+        data = _as_written(data, sources.data)
+    inputs = data[[name for name in data if name_key(str(name)) != name_key(sources.truth_column)]]
+    if hasattr(model, "feature_names_in_"):  # so that the table may hold columns that the model never saw
+        inputs = pd.DataFrame(
+            {name: _column(inputs, name, "The model's input") for name in model.feature_names_in_}
+        )
+    try:
+        predicted = np.asarray(model.predict(inputs))
+    except Exception as error:  # the user's code
+        raise InputError(f"The model failed on {sources.data}: {type(error).__name__}: {error}") from error
+    if predicted.shape not in ((len(data),), (len(data), 1)):
+        raise InputError(
+            f"The model gave values of shape {predicted.shape} for {len(data):,} rows, not one each."
+        )
+    return predicted.ravel()
+
+
+def _as_written(data: pd.DataFrame, path: Path) -> pd.DataFrame:
+    """The reader turns `yes` into True and merges spellings, but a model knows the words as the file has them."""
+    words = [str(name) for name in data.select_dtypes(exclude="number")]
+    written = read_table(path, ReadOptions(text=words)) if words else data
+    for name in words:
+        is_boolean = set(map(str.casefold, written[name].cat.categories)) <= {"true", "false"}
+        written[name] = (data if is_boolean else written)[name].astype(object).infer_objects()
+    return written
+
+
+def _pipeline_file(folder: Path) -> Path:
+    """A pipeline comes as a folder, with the modules that define its steps."""
+    found = sorted(path for path in folder.iterdir() if path.suffix.lower() in PICKLES)
+    if len(found) != 1:
+        raise InputError(
+            f"{folder} must hold one file that ends in {listed(PICKLES)}, but holds {len(found)}."
+        )
+    sys.path.append(str(folder.resolve()))
+    return found[0]
+
+
+def _unpickle(path: Path, sources: Sources) -> Any:
+    import joblib
+
+    if not path.is_file():
+        raise InputError(f"{path}: there is no such file.")
+    if not sources.allow_pickle:
+        raise InputError(f"Loading {path} runs any code inside it. If you trust it, give --allow-pickle.")
+    try:
+        return joblib.load(path)
+    except Exception as error:  # a pickle can raise anything
+        raise InputError(f"{path} cannot be loaded as a pickle: {type(error).__name__}: {error}") from error
