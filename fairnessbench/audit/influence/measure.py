@@ -1,0 +1,83 @@
+"""Quantitative Input Influence (Datta, Sen and Zick, 2016)."""
+
+from collections.abc import Sequence
+from math import prod
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from fairnessbench.audit.influence.blackbox import Model, ask
+from fairnessbench.audit.influence.classroom import per_value_influence
+from fairnessbench.audit.influence.plans import make_plan
+from fairnessbench.audit.influence.records import Influence, InputInfluence, Question
+from fairnessbench.audit.influence.subjects import find_inputs, find_subject
+from fairnessbench.errors import InputError
+from fairnessbench.eval.metrics import Array
+
+
+def measure_influence(
+    model: Model,
+    table: pd.DataFrame,
+    question: Question | None = None,
+    *,
+    columns: Sequence[str] | None = None,
+    recorded: ArrayLike | None = None,
+    at_once: bool = False,
+) -> Influence:
+    """How much each input moves a quantity when its cells are taken from a random other row.
+
+    `model` takes a DataFrame of `columns` (by default, all) and returns a class for each row. The other columns
+    can still name a group. `recorded` holds earlier decisions for the rows, which the model's are checked against.
+    With `at_once` the model is called only once.
+    """
+    question = question or Question()
+    rows = table if columns is None else table[list(columns)]
+    if rows.empty:
+        raise InputError("The table has no rows, or no inputs.")
+    if not rows.columns.is_unique or not all(isinstance(name, str) for name in rows.columns):
+        raise InputError("Each column needs a name of its own, as text.")
+    inputs = find_inputs(list(rows.columns), question)
+    subject, groups = find_subject(table, question)
+    if question.is_per_value:
+        found, answers = per_value_influence(model, table, rows, list(inputs), question, at_once)
+        before = answers.favourable(question.favourable)[answers.original][groups[0]].mean()
+        unstable = (answers.changed[: len(rows)] != answers.original).mean()
+        bound = None if unstable else 0.0
+    else:
+        plan = make_plan(question, len(inputs), groups, len(rows))
+        game, draws = plan.game, plan.draws
+        recipe = draws.recipe(game, list(inputs.values()), list(rows.columns))
+        answers = ask(model, rows, prod(draws.shape(game)), recipe, at_once=at_once)
+        decisions = answers.changed.reshape(draws.shape(game))
+        kept = decisions == answers.original[draws.rows][:, None]
+        if question.counts_flips:
+            before, hits = kept[:, 0].mean(), kept
+        else:
+            favourable = answers.favourable(question.favourable)
+            before = _quantity([favourable[answers.original][group] for group in groups])
+            hits = favourable[decisions]
+        names = [" + ".join(inputs)] if question.measure == "set" else list(inputs)
+        values = game.influences(_quantity(draws.by_group(hits)))
+        found = [InputInfluence(input=name, influence=v) for name, v in zip(names, values, strict=True)]
+        unstable = 1 - kept[:, 0].mean()
+        bound = plan.unstable_bound if unstable else plan.bound
+    return Influence(
+        measure=question.measure,
+        quantity=question.quantity,
+        subject=subject,
+        before=before,
+        influences=sorted(found, key=lambda each: -round(abs(each.influence), 12)),
+        exact=bound == 0,
+        error_bound=bound,
+        rows=len(rows),
+        predictions=len(rows) + len(answers.changed),
+        unstable=unstable,
+        differing_rows=None if recorded is None else answers.differing_from(recorded),
+    )
+
+
+def _quantity(hits: Sequence[Array]) -> Array:
+    """One group's rate, or the highest of several groups' rates less the lowest."""
+    rates = np.array([each.mean(axis=-1) for each in hits])
+    return np.asarray(np.ptp(rates, axis=0) if len(rates) > 1 else rates[0])
