@@ -1,0 +1,127 @@
+"""The questions that a scan raises. They assume a gap only where the scan confirmed one."""
+
+import hashlib
+import json
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from fairnessbench.audit.review.models import Question, Statement
+from fairnessbench.audit.scan.models import ScanFindings
+from fairnessbench.errors import InputError
+from fairnessbench.files.table_options import listed
+
+MAX_SCAN_BYTES = 50 * 2**20
+YES_OR_NO = ["yes", "no"]
+WITH_CONDITIONS = ["yes", "on conditions", "no"]
+GROUNDS = "a protected ground, such as sex, ethnic origin, religion, age or disability"
+
+Asked = tuple[str, str, list[str]]  # topic, text and choices
+
+
+def read_scan(path: Path) -> ScanFindings:
+    problem = f"{path} is not the output of `fairnessbench audit scan FILE --json`"
+    if path.stat().st_size > MAX_SCAN_BYTES:
+        raise InputError(f"{problem}: it is too large.")
+    try:
+        return ScanFindings.model_validate(json.loads(path.read_bytes()))
+    except ValidationError as error:
+        raise InputError.from_validation(problem, error) from error
+    except ValueError as error:
+        raise InputError(f"{problem}: it is not JSON.") from error
+
+
+def problem_statement(scan: ScanFindings, case: str | None = None) -> Statement:
+    asked = _about_a_gap(scan) if scan.significant else _without_a_gap(scan)
+    questions = [
+        Question(number=number, topic=topic, text=text, choices=[*choices, "cannot tell"])
+        for number, (topic, text, choices) in enumerate(asked, 1)
+    ]
+    # Without nulls, an optional field that a later version adds leaves the forms of an old scan valid.
+    content = json.dumps(scan.model_dump(mode="json", exclude_none=True), sort_keys=True)
+    scan_id = hashlib.sha256(content.encode()).hexdigest()[:12]
+    return Statement(scan_id=scan_id, case=case, questions=questions, scan=scan)
+
+
+def _about_a_gap(scan: ScanFindings) -> list[Asked]:
+    worst, gap = scan.clusters[0], scan.clusters[0].held_out
+    marked = dict.fromkeys(
+        each.feature for each in scan.features if each.p_value is not None and each.p_value < 0.05
+    )
+    features = f" ({listed(marked, 5)})" if marked else ""
+    positive = repr(scan.confusion.positive)
+    treated = {
+        "accuracy": "classified wrongly",
+        "fpr": f"wrongly given the outcome {positive}",
+        "fnr": f"wrongly denied the outcome {positive}",
+    }[scan.metric]
+    return [
+        (
+            "Proxies",
+            f"Do the features that set this group apart{features}, alone or combined, stand in for {GROUNDS}?",
+            YES_OR_NO,
+        ),
+        _harm(scan),
+        (
+            "The size of the gap",
+            f"On held-out rows the {scan.measure} is {gap.mean:.1%} in this group, against "
+            f"{gap.mean_elsewhere:.1%} elsewhere.{_range(scan)} Can a gap of this size be justified?",
+            WITH_CONDITIONS,
+        ),
+        (
+            "Who bears it",
+            f"The group is defined by: {'; '.join(worst.rule)}. Whatever the size of the gap, can it be "
+            f"justified that cases with this profile are more often {treated} than others?",
+            WITH_CONDITIONS,
+        ),
+    ]
+
+
+def _without_a_gap(scan: ScanFindings) -> list[Asked]:
+    found = (
+        f"The scan did not show that any group has a higher {scan.measure}. It tested its likeliest group on "
+        f"{scan.clusters[0].held_out.counted:,} held-out rows.{_range(scan)}"
+        if scan.test
+        else f"The scan of {scan.rows:,} rows was inconclusive: it could test no group."
+    )
+    features = f" ({listed(sorted({each.feature for each in scan.features}), 8)})" if scan.features else ""
+    return [
+        (
+            "Proxies",
+            f"Do any of the features in the table{features}, alone or combined, stand in for {GROUNDS}?",
+            YES_OR_NO,
+        ),
+        _harm(scan),
+        (
+            "The strength of the evidence",
+            f"{found} Is this evidence enough to close the inquiry without more data?",
+            WITH_CONDITIONS,
+        ),
+        (
+            "Groups that the scan may miss",
+            "A scan can miss a group that is small, or that the table's columns do not describe. Should any "
+            "particular group be examined directly? If so, name it in your reasons.",
+            YES_OR_NO,
+        ),
+    ]
+
+
+def _harm(scan: ScanFindings) -> Asked:
+    if scan.confusion.positive is None or len(scan.confusion.classes) > 2:
+        text = (
+            f"The outcomes are {listed(scan.confusion.classes)}. Do some mistakes between them do more harm than "
+            "others? If so, say in your reasons which, and to whom."
+        )
+        return "Harm", text, YES_OR_NO
+    text = (
+        f"A false positive wrongly gives a case the outcome {scan.confusion.positive!r}, and a false negative "
+        "wrongly denies it. Which does more harm here? Say in your reasons to whom."
+    )
+    return "Harm", text, ["false positives", "false negatives", "equal"]
+
+
+def _range(scan: ScanFindings) -> str:
+    if not (interval := scan.clusters[0].interval):
+        return ""
+    low, high = (f"{abs(end) * 100:.1f} points {'lower' if end < 0 else 'higher'}" for end in interval)
+    return f" The group's true rate may be from {low} to {high} than the rest's (95% interval)."

@@ -1,0 +1,1 @@
+"""The bias scan as a web page on this computer, for people who do not use a terminal."""
