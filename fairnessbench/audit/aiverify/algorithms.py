@@ -4,8 +4,9 @@ import json
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
+from typing import Any
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, RootModel, ValidationError
 
 from fairnessbench.audit.aiverify import episode
 from fairnessbench.audit.aiverify.export import GID, Envelope, read_result
@@ -15,7 +16,7 @@ from fairnessbench.files.records import Result
 from fairnessbench.files.table_options import listed
 
 AUDITS = ("metrics", "scan", "influence")  # packages that expose `AUDIT`
-CIDS = (*AUDITS, episode.CID)
+CIDS = (*AUDITS, "lm", episode.CID)
 
 
 @dataclass(frozen=True)
@@ -27,9 +28,17 @@ class Algorithm:
     command: tuple[
         str, ...
     ]  # after `fairnessbench audit`, and ending with the flag that names the result's file
+    extra: str | None = None  # of this package, which it needs installed
 
 
 def algorithm_named(cid: str) -> Algorithm:
+    if cid == "lm":
+        from fairnessbench.audit.lm.findings import Findings
+
+        any_arguments = RootModel[dict[str, Any]]
+        return Algorithm(
+            cid, "Language-model bias", any_arguments, Findings, (cid, "measure", "--aiverify"), "local"
+        )
     if cid == episode.CID:
         command = ("aiverify", "episode", "--out")
         return Algorithm(cid, "Benchmark episode", episode.EpisodeArguments, Result, command)

@@ -104,7 +104,12 @@ def export_audit(
     model: Path | str | None = None,
     snake_case: bool = False,
 ) -> None:
+    from fairnessbench.audit.decisions import LabelOptions
+
     arguments = options.model_dump(mode="json", exclude_none=True)
+    if model and "model" in audit.options.model_fields:  # an episode brings its own, so no flag named it
+        arguments.setdefault("model", str(model))
+    audit.options.model_validate(arguments)
     write_result(
         path,
         cid=audit.name,
@@ -114,7 +119,7 @@ def export_audit(
         started=started,
         seconds=seconds,
         model=model,
-        truth_column=arguments.get("truth_column"),
+        truth_column=options.truth_column if isinstance(options, LabelOptions) else None,
         snake_case=snake_case,
     )
 

@@ -13,6 +13,7 @@ from fairnessbench import __version__
 from fairnessbench.audit.aiverify import RESULT
 from fairnessbench.audit.aiverify.algorithms import Algorithm, algorithm_named
 from fairnessbench.audit.aiverify.export import GID
+from fairnessbench.audit.decisions import LabelOptions
 from fairnessbench.errors import InputError
 
 NAME = "Fairness Bench"
@@ -80,6 +81,7 @@ def _files_of(algorithm: Algorithm) -> dict[str, str]:
         "command": " ".join(algorithm.command[:-1]),
         "words": [*algorithm.command, RESULT.as_posix()],
     }
+    needs = [each.partition("; ") for each in installed.requires or ()]
     wheel = {"packages": [package], "force-include": {"../../source/fairnessbench": "fairnessbench"}}
     pyproject = {
         "build-system": {"requires": ["hatchling"], "build-backend": "hatchling.build"},
@@ -87,7 +89,9 @@ def _files_of(algorithm: Algorithm) -> dict[str, str]:
             "name": project,
             "version": __version__,
             "requires-python": installed.metadata["Requires-Python"],
-            "dependencies": [each for each in installed.requires or () if "extra ==" not in each],
+            "dependencies": [
+                name for name, _, marker in needs if marker in ("", f"extra == {algorithm.extra!r}")
+            ],
         },
         "tool": {"hatch": {"build": {"targets": {"wheel": wheel}}}},
     }
@@ -100,7 +104,7 @@ def _files_of(algorithm: Algorithm) -> dict[str, str]:
         "author": NAME,
         "description": f"The result of `fairnessbench audit {blanks['command']}`.",
         "tags": ["fairness", "classification"],
-        "requireGroundTruth": "truth_column" in algorithm.arguments.model_fields,
+        "requireGroundTruth": issubclass(algorithm.arguments, LabelOptions),
     }
     return {
         "pyproject.toml": tomli_w.dumps(pyproject),

@@ -57,24 +57,19 @@ def grouping_by(column: "pd.Series[Any]", rule: Rule) -> Grouping:
                 f"{rule.column!r} has {len(values):,} values, and the limit is {MAX_GROUPS} groups. "
                 f"Name the privileged, as in '{rule.column}=VALUE' or '{rule.column}>=NUMBER'."
             )
-        grouping = Grouping(rule.column, [str(plain(value)) for value in values], numbers)
+        grouping = Grouping(rule.column, [f"{rule.column}={plain(value)}" for value in values], numbers)
     else:
         names, privileged = (_by_values if rule.operator.startswith("=") else _by_cut)(column, rule)
         grouping = Grouping(rule.column, names, privileged.to_numpy(int), has_privileged=True)
     if (grouping.numbers == grouping.numbers[0]).all():
         only = grouping.names[grouping.numbers[0]]
-        raise InputError(
-            f"Every row of {rule.column!r} is in one group, {only!r}, so there is none to compare."
-        )
+        raise InputError(f"Every row has {only}, so there are no groups to compare.")
     return grouping
 
 
 def crossed(groupings: Sequence[Grouping]) -> Grouping:
     numbers, cells = combinations([each.numbers for each in groupings])
-    names = [
-        " & ".join(f"{each.attribute} {each.names[i]}" for each, i in zip(groupings, cell, strict=True))
-        for cell in cells
-    ]
+    names = [" & ".join(each.names[i] for each, i in zip(groupings, cell, strict=True)) for cell in cells]
     return Grouping(" & ".join(each.attribute for each in groupings), names, numbers)
 
 
@@ -103,8 +98,9 @@ def _by_values(column: "pd.Series[Any]", rule: Rule) -> tuple[list[str], "pd.Ser
     except InputError:
         values = [find_value(column, part) for part in rule.operand.split(",")]
     privileged = column.isin(values)
-    name, others = " or ".join(str(plain(value)) for value in values), column[~privileged].unique().tolist()
-    return [str(plain(others[0])) if len(others) == 1 else f"not {name}", name], privileged
+    typed, others = ",".join(str(plain(value)) for value in values), column[~privileged].unique().tolist()
+    rest = f"={plain(others[0])}" if len(others) == 1 else f"!={typed}"
+    return [rule.column + rest, f"{rule.column}={typed}"], privileged
 
 
 def _by_cut(column: "pd.Series[Any]", rule: Rule) -> tuple[list[str], "pd.Series[bool]"]:
@@ -116,4 +112,4 @@ def _by_cut(column: "pd.Series[Any]", rule: Rule) -> tuple[list[str], "pd.Series
     cut = number.readings["."]
     sides = {">=": (column.ge, "<"), ">": (column.gt, "<="), "<=": (column.le, ">"), "<": (column.lt, ">=")}
     passes, opposite = sides[rule.operator]
-    return [f"{opposite} {plain(cut)}", f"{rule.operator} {plain(cut)}"], passes(cut)
+    return [f"{rule.column}{side}{plain(cut)}" for side in (opposite, rule.operator)], passes(cut)

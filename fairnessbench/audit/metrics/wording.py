@@ -101,7 +101,7 @@ def _cautions(comparison: Comparison) -> Iterator[str]:
 def _direction(comparison: Comparison) -> str:
     if comparison.privileged is None:
         return "Each metric takes its worst pair: the lowest rate minus, or over, the highest."
-    return f"Each metric is the others' rate minus, or over, that of the privileged group, {comparison.privileged!r}."
+    return f"Each metric is the others' rate minus, or over, that of the privileged group, {comparison.privileged}."
 
 
 def _ideals(comparison: Comparison) -> str:
@@ -119,9 +119,7 @@ def _gap_rows(comparison: Comparison, level: str) -> list[dict[str, object]]:
 
     rows = []
     for code, metric in METRICS.items():
-        compares = (" over " if metric.is_ratio else " minus ").join(
-            map(repr, comparison.between[code] or ())
-        )
+        compares = (" over " if metric.is_ratio else " minus ").join(comparison.between[code] or ())
         if code == "di" and comparison.meets_four_fifths is not None:
             compares += f"; {'meets' if comparison.meets_four_fifths else 'fails'} the four-fifths rule"
         name = f"{metric.name}{' ratio' if code == 'di' else ''} ({code})"

@@ -8,10 +8,14 @@ from pathlib import Path
 import typer
 
 from fairnessbench.audit.aiverify import RESULT
+from fairnessbench.cli import table_options
+from fairnessbench.cli.bundles import bundle
 from fairnessbench.cli.output import note, print_json
+from fairnessbench.files.table_options import ReadOptions
 
 
-def toolbox(context: typer.Context) -> None:
+@bundle("reading", table_options.reading)
+def toolbox(context: typer.Context, reading: ReadOptions) -> None:
     """Compute the ten measures of AI Verify's fairness metrics toolbox."""
     flags = _parser(context.command_path).parse_args(context.args)
 
@@ -31,6 +35,7 @@ def toolbox(context: typer.Context) -> None:
         flags.model_path,
         flags.pred_column,
         flags.allow_pickle,
+        reading,
     )
     output = toolbox_measures(*read_sources(sources, arguments), arguments.rates)
     write_result(
@@ -40,7 +45,7 @@ def toolbox(context: typer.Context) -> None:
         output=output.as_json(),
         arguments=arguments.model_dump(),
         dataset=sources.data,
-        model=sources.model,
+        model=str(sources.model) if sources.model and not sources.model.exists() else sources.model,
         truth_dataset=sources.ground_truth,
         truth_column=sources.truth_column,
         started=started,
@@ -56,9 +61,12 @@ def toolbox(context: typer.Context) -> None:
 
 def _parser(name: str) -> ArgumentParser:
     parser = ArgumentParser(name, usage="%(prog)s [OPTIONS]", description=toolbox.__doc__, allow_abbrev=False)
+    parser.epilog = "It also takes the options of `audit metrics` for reading a table, such as --encoding."
     add, either = parser.add_argument, parser.add_mutually_exclusive_group(required=True).add_argument
     add("--data_path", type=Path, required=True, metavar="PATH", help="A table, or a folder of images.")
-    either("--model_path", type=Path, metavar="PATH", help="A pickled model, or a pipeline's folder.")
+    either(
+        "--model_path", type=Path, metavar="PATH", help="A pickle, a pipeline's folder or module:function."
+    )
     either("--pred-column", metavar="COL", help="The data's column of predictions, in place of a model.")
     add("--ground_truth_path", type=Path, required=True, metavar="FILE", help="A table with the same rows.")
     add("--ground_truth", required=True, metavar="COL", help="Its column of true outcomes.")

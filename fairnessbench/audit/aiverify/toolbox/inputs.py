@@ -1,7 +1,7 @@
 """Reads the toolbox's data, ground truth and model, and gets the model's decisions."""
 
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,7 @@ import pandas as pd
 
 from fairnessbench.audit.aiverify.toolbox.schema import ToolboxArguments
 from fairnessbench.audit.decisions import Decisions, LabelOptions, read_decisions
+from fairnessbench.audit.influence.loading import load_model
 from fairnessbench.errors import InputError
 from fairnessbench.files.table import ReadOptions, find_column, read_table
 from fairnessbench.files.table_options import listed, name_key
@@ -25,6 +26,7 @@ class Sources:
     model: Path | None = None
     pred_column: str | None = None  # of the data, in place of a model
     allow_pickle: bool = False
+    reading: ReadOptions = field(default_factory=ReadOptions)
 
 
 def read_sources(sources: Sources, arguments: ToolboxArguments) -> tuple[Decisions, pd.DataFrame]:
@@ -56,12 +58,21 @@ def _column(table: pd.DataFrame, name: str, flag: str) -> "pd.Series[Any]":
 
 
 def _table(path: Path, sources: Sources) -> pd.DataFrame:
+    if path.suffix.lower() == ".csv" and _has_truth_alone(path, sources.truth_column):
+        return pd.read_csv(path, usecols=[0], index_col=False, encoding_errors="replace")
     if path.suffix.lower() not in PICKLES:
-        return read_table(path)
+        reading = sources.reading  # the columns that it names are the data's
+        return read_table(path, reading if path == sources.data else replace(reading, text=(), drop=()))
     table = _unpickle(path, sources)
     if not isinstance(table, pd.DataFrame | pd.Series):
         raise InputError(f"{path} holds a {type(table).__name__}, not a pandas table.")
     return pd.DataFrame(table).reset_index(drop=True)
+
+
+def _has_truth_alone(path: Path, name: str) -> bool:
+    """Ground truth often comes as one column, which the reader would take for an unknown separator."""
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        return name_key(file.readline(1000).replace('"', "")) == name_key(name)
 
 
 def _images(sources: Sources, arguments: ToolboxArguments) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -85,20 +96,13 @@ def _images(sources: Sources, arguments: ToolboxArguments) -> tuple[pd.DataFrame
 
 
 def _predict(path: Path, data: pd.DataFrame, sources: Sources) -> Any:
-    model = _unpickle(_pipeline_file(path) if path.is_dir() else path, sources)
-    if not hasattr(model, "predict"):
-        raise InputError(f"{path} holds a {type(model).__name__}, which has no `predict` method.")
     if sources.data.is_file() and sources.data.suffix.lower() not in PICKLES:
-        data = _as_written(data, sources.data)
-    inputs = data[[name for name in data if name_key(str(name)) != name_key(sources.truth_column)]]
-    if hasattr(model, "feature_names_in_"):  # so that the table may hold columns that the model never saw
-        inputs = pd.DataFrame(
-            {name: _column(inputs, name, "The model's input") for name in model.feature_names_in_}
-        )
-    try:
-        predicted = np.asarray(model.predict(inputs))
-    except Exception as error:  # the user's code
-        raise InputError(f"The model failed on {sources.data}: {type(error).__name__}: {error}") from error
+        data = _as_written(data, sources)
+    inputs = data.rename(columns=str)
+    inputs = inputs[[name for name in inputs.columns if name_key(name) != name_key(sources.truth_column)]]
+    file = _pipeline_file(path) if path.is_dir() else path
+    loaded = load_model(str(file), inputs, allow_pickle=sources.allow_pickle)
+    predicted = np.asarray(loaded.model(inputs[loaded.columns]))
     if predicted.shape not in ((len(data),), (len(data), 1)):
         raise InputError(
             f"The model gave values of shape {predicted.shape} for {len(data):,} rows, not one each."
@@ -106,14 +110,12 @@ def _predict(path: Path, data: pd.DataFrame, sources: Sources) -> Any:
     return predicted.ravel()
 
 
-def _as_written(data: pd.DataFrame, path: Path) -> pd.DataFrame:
-    """The reader turns `yes` into True and merges spellings, but a model knows the words as the file has them."""
-    words = [str(name) for name in data.select_dtypes(exclude="number")]
-    written = read_table(path, ReadOptions(text=words)) if words else data
-    for name in words:
-        is_boolean = set(map(str.casefold, written[name].cat.categories)) <= {"true", "false"}
-        written[name] = (data if is_boolean else written)[name].astype(object).infer_objects()
-    return written
+def _as_written(data: pd.DataFrame, sources: Sources) -> pd.DataFrame:
+    """The reader merges spellings and parses dates, but a model knows the words as the file has them."""
+    words = list(data.select_dtypes(["category", "datetime"]).columns)
+    if not words:
+        return data
+    return read_table(sources.data, replace(sources.reading, text=words)).astype(dict.fromkeys(words, object))
 
 
 def _pipeline_file(folder: Path) -> Path:
@@ -133,7 +135,7 @@ def _unpickle(path: Path, sources: Sources) -> Any:
     if not path.is_file():
         raise InputError(f"{path}: there is no such file.")
     if not sources.allow_pickle:
-        raise InputError(f"Loading {path} runs any code inside it. If you trust it, give --allow-pickle.")
+        raise InputError(f"Loading {path} runs any code inside it. If you trust it, add --allow-pickle.")
     try:
         return joblib.load(path)
     except Exception as error:  # a pickle can raise anything
