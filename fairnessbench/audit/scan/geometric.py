@@ -12,7 +12,8 @@ from fairnessbench.audit.scan.features import Columns
 from fairnessbench.eval.metrics import Array
 
 SAMPLE_ROWS = 5_000  # enough to place a few centres; every row is then assigned
-STARTS, STEPS = 4, 30
+BLOCK_ROWS = 20_000  # these fit in the processor's cache
+STARTS, STEPS = 4, 20
 TOLERANCE = 1e-3  # of the centres' squared movement
 
 
@@ -69,6 +70,10 @@ class NearestCentre:
         return int(self.centres.numbers.shape[1])
 
     def sides(self, columns: Columns, rows: Array) -> Array:
+        blocks = np.array_split(rows, 1 + len(rows) // BLOCK_ROWS)
+        return np.concatenate([self._sides(columns, block) for block in blocks])
+
+    def _sides(self, columns: Columns, rows: Array) -> Array:
         """Column by column, so that no rounding depends on which rows come together."""
         scale, centres = self.scale, self.centres.numbers
         weights = -2 * (centres[:, 1:] - centres[:, :1]) / scale.spreads[:, None]
@@ -78,7 +83,8 @@ class NearestCentre:
         for at, mean, weight in zip(scale.numeric, scale.means, weights, strict=True):
             gaps = columns[at].values[rows] - mean
             gaps[np.isnan(gaps)] = 0
-            further[1:] += weight[:, None] * gaps
+            for line, factor in zip(further[1:], weight, strict=True):
+                line += factor * gaps
         for at, modes in zip(scale.categorical, self.centres.codes, strict=True):
             further += columns[at].values[rows] != modes[:, None]
         return _nearest(further)
@@ -95,7 +101,9 @@ class NearestCentre:
             feature = columns[at].feature
             traits.append(((modes != modes[side]).any(), f"{feature.name} {feature.show(modes[side])}"))
         traits.sort(key=lambda trait: -float(trait[0]))
-        return f"is like rows with {', '.join(text for size, text in traits[:3] if size >= traits[0][0] / 3)}"
+        return (
+            f"resembles rows with {', '.join(text for size, text in traits[:3] if size >= traits[0][0] / 3)}"
+        )
 
 
 def find_centres(
@@ -114,7 +122,11 @@ def find_centres(
 
 
 def sample(rows: Array, most: int, random: np.random.Generator) -> Array:
-    return rows if len(rows) <= most else rows[np.sort(random.choice(len(rows), most, False, shuffle=False))]
+    """One from each of `most` equal stretches, which is quicker than a shuffle and keeps the order."""
+    if len(rows) <= most:
+        return rows
+    starts = np.arange(most + 1) * len(rows) // most
+    return rows[random.integers(starts[:-1], starts[1:])]
 
 
 def _first_centres(points: Points, ways: int, random: np.random.Generator) -> Points | None:

@@ -4,16 +4,19 @@ Evidence is the chi-square of the gap, less twice the log of the number of condi
 Without that price, a feature with many values would win by chance.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from math import log
 
 import numpy as np
 from scipy.special import betaln
 
-from fairnessbench.audit.scan.features import MISSING, Column, Columns
+from fairnessbench.audit.scan.bins import Bins
+from fairnessbench.audit.scan.features import MISSING, Columns
 from fairnessbench.eval.metrics import Array
 
 DISTINCT_CUTS = 30  # neighbouring cuts hardly differ, so a number's many count as about this many
+ENOUGH_COUNTED = 30
 
 
 @dataclass(frozen=True)
@@ -62,80 +65,69 @@ class Among:
         return f"{feature.name} {verb} {' or '.join(feature.show(code) for code in sorted(named))}"
 
 
-def find_condition(
-    columns: Columns, rows: Array, scores: Array, fewest: float
-) -> tuple[float, Threshold | Among] | None:
-    """The best condition and its evidence. `scores` are the rows' standardised losses."""
-    found = [
-        best
-        for at, column in enumerate(columns)
-        if (
-            best := (_among if column.feature.kind == "category" else _threshold)(
-                at, column, rows, scores, fewest
-            )
-        )
-    ]
-    if not found:
-        return None
-    evidence, split = max(found, key=lambda each: each[0])
-    return evidence - 2 * log(len(found)), split
+class ConditionFinder:
+    """A tally has three lines: how many rows, how many of them count, and the sum of their scores."""
 
+    def __init__(self, rows: Array, losses: Array, min_size: int) -> None:
+        """Some of the rows' `losses` must differ. A score is a standardised loss."""
+        counts = ~np.isnan(losses)
+        self.rows, self.counted_rows = rows, rows
+        if not counts.all():
+            self.counted_rows, losses = rows.compress(counts), losses.compress(counts)
+        self.counted, self.mean, self.spread = len(losses), losses.mean(), losses.std()
+        lossy = np.flatnonzero(losses != 0)  # usually few, and only they need adding up
+        self.lossy_rows, self.losses = self.counted_rows[lossy], losses[lossy]
+        self.min_size = min_size
+        self.min_counted = max(1, min(ENOUGH_COUNTED, min_size * self.counted / len(rows) / 2))
 
-def _chi_squares(sums: Array, counts: Array, total: int, fewest: float) -> Array:
-    """Of sides with these sums of scores. Minus infinity where either side is too small."""
-    sizes = counts * (1 - counts / total)
-    fits = (counts >= fewest) & (total - counts >= fewest)
-    return np.divide(sums**2, sizes, out=np.full(len(sums), -np.inf), where=fits)
+    def best(self, columns: Columns, bins: Mapping[int, Bins]) -> tuple[float, Threshold | Among] | None:
+        found = [
+            self._threshold(at, bins[at]) if at in bins else self._among(at, column.values)
+            for at, column in enumerate(columns)
+        ]
+        if not (possible := [each for each in found if each and each[0] > -np.inf]):
+            return None
+        evidence, split = max(possible, key=lambda each: each[0])
+        return evidence - 2 * log(len(possible)), split
 
+    def _threshold(self, at: int, bins: Bins) -> tuple[float, Threshold]:
+        tally = self._tally(bins.codes, len(bins.cuts) + 2)
+        below, missing = tally[:, :-1].cumsum(1), tally[:, -1:]
+        # Missing values may go above a cut, or below it. Above the last cut, they stand alone.
+        chi_squares = np.array([self._chi_squares(below), self._chi_squares(below + missing)])
+        chi_squares[:, tally[0, :-1] == 0] = -np.inf  # such a cut repeats the one before
+        goes_below, end = divmod(int(chi_squares.argmax()), below.shape[1])
+        tried = np.count_nonzero(chi_squares[: 1 + missing.any()] > -np.inf)
+        evidence = chi_squares[goes_below, end] - 2 * log(min(max(1, tried), DISTINCT_CUTS))
+        if not missing.any():  # then any that come later join the larger side
+            goes_below = 2 * below[0, end] > len(self.rows)
+        return evidence, Threshold(at, float(np.append(bins.cuts, np.inf)[end]), not goes_below)
 
-def _threshold(
-    at: int, column: Column, rows: Array, scores: Array, fewest: float
-) -> tuple[float, Threshold] | None:
-    values = column.values[rows]
-    order = np.argsort(values)  # missing values come last
-    values, sums = values[order], np.cumsum(scores[order])
-    missing = int(np.isnan(values).sum())
-    present = len(values) - missing
-    ends = np.flatnonzero(values[:-1] < values[1:])
-    if not present or not (len(ends) or missing):
-        return None
-    chi_squares = _chi_squares(sums[ends], ends + 1, len(values), fewest)
-    if missing:  # they may join the low side, or stand alone
-        with_low = _chi_squares(sums[ends] - sums[present - 1], ends + 1 + missing, len(values), fewest)
-        alone = _chi_squares(sums[[present - 1]], np.array([present]), len(values), fewest)
-        chi_squares = np.concatenate([chi_squares, with_low, alone])
-    best = int(chi_squares.argmax())
-    if (evidence := chi_squares[best] - 2 * log(min(len(chi_squares), DISTINCT_CUTS))) == -np.inf:
-        return None
-    if best == 2 * len(ends):
-        return evidence, Threshold(at, np.inf, missing_above=True)
-    end = ends[best % len(ends)]
-    missing_above = best < len(ends) if missing else 2 * end < len(values)  # else with the larger side
-    return evidence, Threshold(
-        at, _plain_cut(float(values[end]), float(values[end + 1])), bool(missing_above)
-    )
+    def _among(self, at: int, values: Array) -> tuple[float, Among] | None:
+        tally = self._tally(values, 0)
+        if len(codes := np.flatnonzero(tally[1])) < 2:
+            return None
+        # A rare category has an extreme mean by chance, so ranking by z-score is tried too.
+        _, counted, sums = tally[:, codes]
+        orders = [codes[np.argsort(-sums / counted**power, kind="stable")] for power in (1, 0.5)]
+        taken = np.arange(1, len(codes))
+        log_subsets = -log(len(codes) + 1) - betaln(len(codes) - taken + 1, taken + 1)
+        chi_squares = np.array([self._chi_squares(tally[:, order[:-1]].cumsum(1)) for order in orders])
+        evidence = chi_squares - 2 * (log_subsets - log(2))
+        which, end = divmod(int(evidence.argmax()), len(taken))
+        return evidence[which, end], Among(at, tuple(orders[which][: end + 1].tolist()))
 
+    def _tally(self, codes: Array, length: int) -> Array:
+        sizes = counted = np.bincount(codes.take(self.rows), minlength=length)
+        if self.counted < len(self.rows):
+            counted = np.bincount(codes.take(self.counted_rows), minlength=len(sizes))
+        sums = np.bincount(codes.take(self.lossy_rows), self.losses, len(sizes))
+        return np.array([sizes, counted, (sums - self.mean * counted) / self.spread])
 
-def _plain_cut(low: float, high: float) -> float:
-    """A number with few digits that is at least `low` and under `high`."""
-    cuts = (round(value, digits) for digits in range(16) for value in ((low + high) / 2, low))
-    return next((cut + 0.0 for cut in cuts if low <= cut < high), low)
-
-
-def _among(at: int, column: Column, rows: Array, scores: Array, fewest: float) -> tuple[float, Among] | None:
-    values = column.values[rows]
-    counts, sums = np.bincount(values), np.bincount(values, scores)
-    codes = np.flatnonzero(counts)
-    if len(codes) < 2:
-        return None
-    # A rare category has an extreme mean by chance, so ranking by z-score is tried too.
-    orders = [codes[np.argsort(-sums[codes] / counts[codes] ** power, kind="stable")] for power in (1, 0.5)]
-    taken = np.arange(1, len(codes))
-    log_subsets = -np.log(len(codes) + 1) - betaln(len(codes) - taken + 1, taken + 1)
-    evidence = np.array(
-        [_chi_squares(sums[o].cumsum()[:-1], counts[o].cumsum()[:-1], len(rows), fewest) for o in orders]
-    ) - 2 * (log_subsets - log(2))
-    which, end = divmod(int(evidence.argmax()), len(taken))
-    if evidence[which, end] == -np.inf:
-        return None
-    return evidence[which, end], Among(at, tuple(orders[which][: end + 1].tolist()))
+    def _chi_squares(self, sides: Array) -> Array:
+        """Minus infinity where a side or its other is too small."""
+        sizes, counted, sums = sides
+        fits = np.minimum(sizes, len(self.rows) - sizes) >= self.min_size
+        fits &= np.minimum(counted, self.counted - counted) >= self.min_counted
+        weights = counted * (1 - counted / self.counted)
+        return np.divide(sums**2, weights, out=np.full(len(sums), -np.inf), where=fits)

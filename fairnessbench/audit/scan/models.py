@@ -51,7 +51,7 @@ class Gap(Record):
 
 
 class Cluster(Record):
-    number: int = Field(description="By falling bias on the search rows, so 0 is the worst.")
+    number: int = Field(description="0 is the worst on the search rows.")
     rows: int = Field(description="Search and held-out rows together.")
     share: float
     rule: list[str] = Field(description="The conditions that its rows all meet.")

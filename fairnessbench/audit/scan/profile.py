@@ -36,7 +36,7 @@ def shown(gap: FeatureGap, mean: float | None) -> str:
     if mean is None:
         return "n/a"
     if gap.category is not None:
-        return f"{mean:.0%}" if mean in (0, 1) or 0.01 <= mean <= 0.99 else f"{mean:.2%}"
+        return f"{mean:.1%}"
     if gap.kind == "date":
         return show_date(np.floor(mean))
     # Enough digits to tell the two means apart, as years need.
@@ -64,6 +64,11 @@ def _gaps(column: Column, parts: tuple[Array, Array], tests: int) -> list[Featur
     ]
 
 
+def _variance(values: Array, mean: float) -> float:
+    gaps = values - np.float64(mean)
+    return float(gaps @ gaps / len(gaps)) if values[0] != values[-1] or (values != values[0]).any() else 0.0
+
+
 def _gap(
     column: Column, category: str | None, sides: list[Array], tests: int, p_value: float | None = None
 ) -> FeatureGap:
@@ -71,7 +76,8 @@ def _gap(
     means = [float(side.mean(dtype=float)) if len(side) else None for side in sides]
     difference = interval = None
     if means[0] is not None and means[1] is not None and sizes.min() > 1:
-        gap, variances = means[0] - means[1], np.array([side.var(dtype=float) for side in sides])
+        gap = means[0] - means[1]
+        variances = np.array([_variance(sides[0], means[0]), _variance(sides[1], means[1])])
         spread = np.sqrt(np.average(variances, weights=sizes) + gap**2 * np.prod(sizes / sizes.sum()))
         if spread:
             errors = variances / spread**2 / (sizes - 1)

@@ -38,7 +38,7 @@ def trait(gap: FeatureGap | FeatureAgreement) -> str:
 
 
 def _worst(findings: LossFindings) -> Section:
-    rule = f"A row belongs to it if: {'; '.join(findings.clusters[0].rule)}."
+    rule = f"Its rule: {'; '.join(findings.clusters[0].rule)}."
     if findings.significant:
         caution = "A measured gap is not yet unfairness: people must judge whether it can be justified."
         return Section("The worst cluster", [rule, *findings.profile, caution])

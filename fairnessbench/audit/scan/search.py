@@ -18,11 +18,11 @@ from fairnessbench.audit.scan.profile import feature_gaps, in_words
 from fairnessbench.audit.scan.sensitivity import sensitivity
 from fairnessbench.audit.scan.significance import bias_interval, held_out_test, is_significant
 from fairnessbench.audit.scan.summary import summarise
-from fairnessbench.audit.scan.tree import Grower, Plan, Tree
+from fairnessbench.audit.scan.tree import Grower, Plan
 from fairnessbench.errors import InputError
-from fairnessbench.eval.metrics import Array
+from fairnessbench.eval.metrics import Array, defined, divide
 
-MAX_ROWS = 30_000_000
+MAX_SEARCH_ROWS = 2_000_000  # any more are held out, which bounds the search's time and memory
 
 
 def scan_loss(
@@ -38,34 +38,22 @@ def scan_loss(
     """Looks for a group of rows whose loss is worse than the rest's. A NaN loss does not count.
 
     With `is_change` the loss is a difference between two models, such as one's error minus the other's. A group
-    is then significant only if the change also hurt more of its rows than it helped.
+    is then the worse the more it is harmed, and significant only if more of its rows were hurt than helped.
     """
-    return scan_and_label(features, loss, options, worse, measure, is_change, progress)[0]
-
-
-def scan_and_label(
-    features: pd.DataFrame,
-    values: ArrayLike,
-    options: SearchOptions | None,
-    worse: Worse,
-    measure: str = "mean loss",
-    is_change: bool = False,
-    progress: Progress | None = None,
-) -> tuple[LossFindings, Array, Tree, Columns]:
-    """The findings, each row's cluster, and what assigns new rows."""
     options, progress = options or SearchOptions(), progress or (lambda stage, done: None)
-    loss = as_loss(values, worse, len(features))
+    loss = as_loss(loss, worse, len(features))
     progress("Preparing the features", 0.0)
     columns, left_out = usable_columns(features)
     random = np.random.default_rng(options.seed)
     search, held_out = _split_rows(loss, options.held_out, random)
-    plan = Plan.for_rows(len(search), options.split, options.rounds, options.min_size)
+    plan = Plan.for_rows(len(search), options, is_change)
 
     progress("Finding clusters", 0.05)
     labels = np.zeros(len(loss), np.int16)
-    tree, labels[search] = Grower(columns, loss, search, plan, random).grow()
+    tree, labels[search] = Grower(columns, loss, search, random).grow(plan)
     progress("Testing on held-out rows", 0.2 if options.sensitivity else 0.7)
     labels[held_out] = tree.assign(columns, held_out)
+    gaps = feature_gaps(columns, labels == 0) if len(tree.leaves) > 1 else []
     found, tested = (_Counted(rows, loss, labels, worse) for rows in (search, held_out))
     clusters = [
         Cluster(
@@ -81,7 +69,6 @@ def scan_and_label(
     ]
     test = held_out_test(*tested.sides(0), is_change)
     significant = is_significant(test, options.alpha)
-    gaps = feature_gaps(columns, labels == 0) if len(clusters) > 1 else []
     findings = LossFindings(
         significant=significant,
         verdict="significant" if significant else "not significant" if test else "inconclusive",
@@ -105,17 +92,13 @@ def scan_and_label(
         else None,
     )
     progress("Done", 1.0)
-    return findings, labels, tree, columns
+    return findings
 
 
 def as_loss(values: ArrayLike, worse: Worse, rows: int) -> Array:
     """So that higher is worse."""
     if worse not in ("higher", "lower"):
         raise InputError(f"`worse` must be 'higher' or 'lower', not {worse!r}.")
-    if rows > MAX_ROWS:
-        raise InputError(
-            f"The table has more than {MAX_ROWS:,} rows, which is the limit. Use a sample of it."
-        )
     loss = np.asarray(values, float)
     if loss.shape != (rows,):
         raise InputError(f"There are {rows:,} rows, but the loss has the shape {loss.shape}.")
@@ -137,27 +120,35 @@ def usable_columns(features: pd.DataFrame) -> tuple[Columns, dict[str, str]]:
 def _split_rows(loss: Array, share: float, random: np.random.Generator) -> tuple[Array, Array]:
     """The same share of the rows that count, and of those that do not. At least one that counts is searched."""
     is_held, counts = np.zeros(len(loss), bool), ~np.isnan(loss)
-    for rows in np.flatnonzero(counts), np.flatnonzero(~counts):
-        is_held[random.choice(rows, int(share * len(rows)), replace=False, shuffle=False)] = True
+    share = max(share, 1 - MAX_SEARCH_ROWS / len(loss))
+    for kind in counts, ~counts:
+        total = np.count_nonzero(kind)
+        chosen = np.zeros(total, bool)
+        chosen[random.choice(total, int(share * total), replace=False, shuffle=False)] = True
+        is_held[kind] = chosen
     return np.flatnonzero(~is_held), np.flatnonzero(is_held)
 
 
 class _Counted:
     def __init__(self, rows: Array, loss: Array, labels: Array, worse: Worse) -> None:
-        rows = rows.compress(~np.isnan(loss[rows]))
+        rows = rows.compress(~np.isnan(loss)[rows])
         self.loss, self.labels, self.sign = loss[rows], labels[rows], 1 if worse == "higher" else -1
+        self.counts = np.bincount(self.labels, minlength=labels.max() + 1)
+        self.sums = np.bincount(self.labels, self.loss, len(self.counts))
 
     def sides(self, cluster: int) -> tuple[Array, Array]:
         inside = self.labels == cluster
         return self.loss.compress(inside), self.loss.compress(~inside)
 
     def gap(self, cluster: int) -> Gap:
-        inside, outside = self.sides(cluster)
-        mean, elsewhere = (self.sign * side.mean() + 0.0 if len(side) else None for side in (inside, outside))
+        counts, sums = (
+            np.array([each[cluster], np.delete(each, cluster).sum()]) for each in (self.counts, self.sums)
+        )
+        inside, outside = divide(sums, counts)
         return Gap(
-            counted=len(inside),
-            counted_elsewhere=len(outside),
-            mean=mean,
-            mean_elsewhere=elsewhere,
-            bias=inside.mean() - outside.mean() if len(inside) and len(outside) else None,
+            counted=counts[0],
+            counted_elsewhere=counts[1],
+            mean=defined(self.sign * inside + 0.0),
+            mean_elsewhere=defined(self.sign * outside + 0.0),
+            bias=defined(inside - outside),
         )

@@ -32,15 +32,14 @@ def sensitivity(
     held_out = sample(held_out.compress(~np.isnan(loss[held_out])), SAMPLE_ROWS, random)
     by_name = {column.feature.name: column for column in columns}
     traits = [_standardised(by_name[gap.feature], gap.category, search) for gap in gaps]
-    plan = Plan.for_rows(len(search), options.split, options.rounds, None)
+    plan = Plan.for_rows(len(search), options, is_change)
+    grower = Grower(columns, loss, search, random)
     differences, with_a_split, significant = [], 0, 0
     for number, (ways, *shares) in enumerate(GRID):
         progress(f"Sensitivity: configuration {number + 1} of {len(GRID)}", 0.3 + 0.7 * number / len(GRID))
         splittable, min_size = (max(1, round(share * len(search))) for share in shares)
         varied = replace(plan, ways=int(ways), splittable=splittable, min_size=min_size)
-        tree, labels = Grower(
-            columns, loss, search, varied, np.random.default_rng([options.seed, number])
-        ).grow()
+        tree, labels = grower.grow(varied)
         if len(tree.leaves) == 1:
             continue
         with_a_split += 1

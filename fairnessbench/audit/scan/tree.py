@@ -1,20 +1,22 @@
 """Hierarchical bias-aware clustering (Misztal-Radecka and Indurkhya, 2021), with an error-guided split beside it."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from math import ceil
 from typing import Protocol
 
 import numpy as np
 
+from fairnessbench.audit.scan.bins import Bins
 from fairnessbench.audit.scan.features import Columns
 from fairnessbench.audit.scan.geometric import Scale, find_centres, sample
-from fairnessbench.audit.scan.guided import find_condition
-from fairnessbench.audit.scan.models import SplitKind
+from fairnessbench.audit.scan.guided import ConditionFinder
+from fairnessbench.audit.scan.models import SearchOptions, SplitKind
 from fairnessbench.eval.metrics import Array
 
 MARGIN = 1e-5
-SAMPLE_ROWS = 100_000  # the most that one split is chosen on
+BLOCK_ROWS = 500_000
+SAMPLE_ROWS = 50_000  # enough to learn a feature's scale and quantiles
 # A later split that looks at the loss must beat chance and matter, or it would only chip at a group once found.
 LEAST_EVIDENCE = 6.0
 LEAST_GAIN = 0.02  # as a share of what the splits so far explain
@@ -34,11 +36,13 @@ class Plan:
     min_size: int
     ways: int = 2
     splittable: int = 0  # the fewest rows of a cluster that may be split
+    is_change: bool = False  # then the worst cluster is the most harmed, however the rest fare
 
     @classmethod
-    def for_rows(cls, rows: int, split: SplitKind, rounds: int | None, min_size: int | None) -> "Plan":
+    def for_rows(cls, rows: int, options: SearchOptions, is_change: bool = False) -> "Plan":
         usual_size = max(ceil(rows / 100), min(30, rows // 10))
-        return cls(split, rounds or (3 if split == "geometric" else 20), min_size or usual_size)
+        rounds = options.rounds or (3 if options.split == "geometric" else 20)
+        return cls(options.split, rounds, options.min_size or usual_size, is_change=is_change)
 
 
 @dataclass(eq=False)
@@ -57,6 +61,10 @@ class Tree:
 
     def assign(self, columns: Columns, rows: Array) -> Array:
         """Each row's cluster, which never depends on the other rows."""
+        blocks = np.array_split(rows, 1 + len(rows) // BLOCK_ROWS)
+        return np.concatenate([self._assign(columns, block) for block in blocks])
+
+    def _assign(self, columns: Columns, rows: Array) -> Array:
         labels, waiting = np.zeros(len(rows), np.int16), [(self.root, np.arange(len(rows)))]
         while waiting:
             node, places = waiting.pop()
@@ -71,90 +79,94 @@ class Tree:
 class Grower:
     """A higher loss is worse. A row whose loss is NaN is clustered, but enters no mean."""
 
-    def __init__(self, columns: Columns, loss: Array, rows: Array, plan: Plan, random: np.random.Generator):
-        self.columns, self.loss, self.rows, self.plan, self.random = columns, loss, rows, plan, random
-        self.scale = Scale.learn(columns, sample(rows, SAMPLE_ROWS, random))
-        counted = self._counted(rows)
-        self.count, self.total, self.explained = len(counted), float(counted.sum()), 0.0
+    def __init__(self, columns: Columns, loss: Array, rows: Array, random: np.random.Generator) -> None:
+        self.columns, self.loss, self.rows, self.random = columns, loss, rows, random
+        self.sample = sample(rows, SAMPLE_ROWS, random)
+        self.scale = Scale.learn(columns, self.sample)
+        counted = counted_losses(loss, rows)
+        self.count, self.total = len(counted), float(counted.sum())
 
-    def grow(self) -> tuple[Tree, Array]:
+    @cached_property
+    def bins(self) -> dict[int, Bins]:
+        return {at: Bins.learn(self.columns[at].values, self.sample) for at in self.scale.numeric}
+
+    def grow(self, plan: Plan) -> tuple[Tree, Array]:
         """The tree, and the cluster of each of the rows."""
-        root = Node()
+        root, explained = Node(self.total / self.count if plan.is_change else 0.0), 0.0
         members, still_open = {root: self.rows}, [root]
-        for _ in range(self.plan.rounds):
+        for _ in range(plan.rounds):
             if not still_open:
                 break
             # Of equals, `max` gives the oldest. Rounding keeps the order of a sum from deciding.
             node = max(still_open, key=lambda each: float(f"{each.spread:.12g}"))
             still_open.remove(node)
-            if parts := self._divide(node, members[node]):
+            least_gain = 0 if plan.split == "geometric" else LEAST_GAIN * explained
+            if divided := self._divide(node, members[node], plan, least_gain):
                 del members[node]
-                members.update(zip(node.children, parts, strict=True))
+                members.update(zip(node.children, divided[0], strict=True))
                 still_open += node.children
+                explained += divided[1]
         leaves = sorted(members, key=lambda leaf: -leaf.bias)
         labels = np.zeros(len(self.loss), np.int16)
         for number, leaf in enumerate(leaves):
             labels[members[leaf]] = number
         return Tree(root, leaves), labels[self.rows]
 
-    def _divide(self, node: Node, rows: Array) -> list[Array] | None:
-        if len(rows) < max(self.plan.splittable, 2 * self.plan.min_size) or not self.columns:
+    def _divide(
+        self, node: Node, rows: Array, plan: Plan, least_gain: float
+    ) -> tuple[list[Array], float] | None:
+        """Gives the node its children. Returns their rows, and the squared error that they explain."""
+        if len(rows) < max(plan.splittable, 2 * plan.min_size):
             return None
-        for split in self._candidates(rows, is_first=not node.rule):
-            parts = self._parts(split, rows)
-            losses = [self._counted(part) for part in parts]
-            if min(map(len, parts)) < self.plan.min_size or not all(map(len, losses)):
+        for split in self._candidates(rows, plan, is_first=not node.rule):
+            sides = split.sides(self.columns, rows)
+            parts = [rows.compress(sides == side) for side in range(split.ways)]
+            losses = [counted_losses(self.loss, part) for part in parts]
+            if min(map(len, parts)) < plan.min_size or not all(map(len, losses)):
                 continue
-            biases = [each.mean() - (self.total - each.sum()) / (self.count - len(each)) for each in losses]
-            mean = sum(each.sum() for each in losses) / sum(map(len, losses))
-            gain = sum(len(each) * (each.mean() - mean) ** 2 for each in losses)
-            if max(biases) < node.bias + MARGIN:
+            counts, sums = np.array([(len(each), each.sum()) for each in losses]).T
+            biases = sums / counts - (0 if plan.is_change else (self.total - sums) / (self.count - counts))
+            gain = float(counts @ (sums / counts - sums.sum() / counts.sum()) ** 2)
+            if biases.max() < node.bias + MARGIN or gain < least_gain:
                 continue
-            if self.plan.split != "geometric" and gain < LEAST_GAIN * self.explained:
-                continue
-            self.explained += gain
             node.split = split
             node.children = [
                 Node(float(bias), float(each.std()), (*node.rule, split.condition(self.columns, side)))
                 for side, (bias, each) in enumerate(zip(biases, losses, strict=True))
             ]
-            return parts
+            return parts, gain
         return None
 
-    def _candidates(self, rows: Array, is_first: bool) -> list[Split]:
+    def _candidates(self, rows: Array, plan: Plan, is_first: bool) -> list[Split]:
         """The best first. The first split needs no evidence, since the held-out rows will judge it."""
         centres = None
-        if self.plan.split != "errors":
-            centres = find_centres(self.columns, rows, self.scale, self.plan.ways, self.random)
-        if self.plan.split == "geometric":
+        if plan.split != "errors":
+            centres = find_centres(self.columns, rows, self.scale, plan.ways, self.random)
+        if plan.split == "geometric":
             return [centres] if centres else []
-        judged = sample(rows.compress(~np.isnan(self.loss[rows])), SAMPLE_ROWS, self.random)
-        if not len(losses := self.loss[judged]) or not np.ptp(losses):
+        losses = self.loss[rows]
+        if np.nanmin(losses) == np.nanmax(losses):
             return []
-        scores = (losses - losses.mean()) / losses.std()
-        found = list(self._guided(rows, judged, scores))
+        finder = ConditionFinder(rows, losses, plan.min_size)
+        found: list[tuple[float, Split]] = []
+        if condition := finder.best(self.columns, self.bins):
+            found.append(condition)
         if centres:
-            sides = centres.sides(self.columns, judged)
-            chi_square = (np.bincount(sides, scores) ** 2 / np.maximum(np.bincount(sides), 1)).sum()
-            found.append((chi_square - 2 * (centres.ways - 2), centres))
+            found.append((self._evidence(centres, finder.counted_rows, finder.spread), centres))
         found.sort(key=lambda each: -each[0])
         return [split for evidence, split in found if is_first or evidence >= LEAST_EVIDENCE]
 
-    def _guided(self, rows: Array, judged: Array, scores: Array) -> Iterator[tuple[float, Split]]:
-        """A side can hold its share of the judged rows and yet too few of all. Then more is asked."""
-        for slack in (1, 1.2, 2, 4):
-            fewest = slack * self.plan.min_size * len(judged) / len(rows)
-            if not (best := find_condition(self.columns, judged, scores, fewest)):
-                return
-            size = np.count_nonzero(best[1].sides(self.columns, rows))
-            if min(size, len(rows) - size) >= self.plan.min_size:
-                yield best
-                return
+    def _evidence(self, centres: Split, counted: Array, spread: float) -> float:
+        """The chi-square of a sample, scaled to all the rows if it is beyond chance."""
+        judged = sample(counted, SAMPLE_ROWS, self.random)
+        sides, scores = centres.sides(self.columns, judged), self.loss[judged] / spread
+        chi_square = (
+            np.bincount(sides, scores - scores.mean()) ** 2 / np.maximum(np.bincount(sides), 1)
+        ).sum()
+        evidence = float(chi_square - 2 * (centres.ways - 2))
+        return evidence * (len(counted) / len(judged) if evidence >= LEAST_EVIDENCE else 1)
 
-    def _parts(self, split: Split, rows: Array) -> list[Array]:
-        sides = split.sides(self.columns, rows)
-        return [rows.compress(sides == side) for side in range(split.ways)]
 
-    def _counted(self, rows: Array) -> Array:
-        losses = self.loss[rows]
-        return losses.compress(~np.isnan(losses))
+def counted_losses(loss: Array, rows: Array) -> Array:
+    losses = loss[rows]
+    return losses[~uncounted] if (uncounted := np.isnan(losses)).any() else losses
