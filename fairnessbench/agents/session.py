@@ -6,7 +6,7 @@ handed back in order before anything new is asked or run, so an agent needs no c
 
 import logging
 import time
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -33,8 +33,8 @@ from fairnessbench.models.base import ContextOverflow, Message, Model, Reply, To
 log = logging.getLogger("fairnessbench.steps")
 
 
-class EpisodeOver(Exception):
-    """Carries the stop reason. Whatever the workspace holds is then graded."""
+class EpisodeOver(BaseException):
+    """Carries the stop reason. It is no Exception, so that an agent's own error handling lets it pass."""
 
 
 class Agent(Protocol):
@@ -56,6 +56,7 @@ class Session:
         tools: Sequence[type[Tool]] = TOOLS,
     ) -> None:
         self.prompt, self.environment, self.settings = prompt, environment, settings
+        tools = [tool for tool in tools if tool.helper is None or tool.helper in models]
         self.tools = [spec_of(tool) for tool in tools]
         self.steps = 0
         self._tools, self._models, self._seed, self._label = tools, models, seed, label
@@ -70,19 +71,21 @@ class Session:
             checkpoints.restore(self._state)
         self._code = self._current_code()
 
-    def ask(self, messages: Sequence[Message]) -> Reply:
+    def ask(self, messages: Sequence[Message], *, with_tools: bool = True) -> Reply:
         """Take one step: the main model's reply to the conversation."""
         if self._past_replies:
             self.steps += 1
             return Reply.model_validate(self._past_replies.popleft()["reply"])
         if self.steps >= self.settings.max_steps:
             raise EpisodeOver("max_steps")
-        said = [message for message in messages if message.role in ("system", "user")]
-        for message in said[len(self._transcript.of_kind("message")) :]:
-            self._transcript.append("message", role=message.role, text=message.text)
+        logged = Counter((event["role"], event["text"]) for event in self._transcript.of_kind("message"))
+        for role, text in ((each.role, each.text) for each in messages if each.role in ("system", "user")):
+            logged[role, text] -= 1
+            if logged[role, text] < 0:
+                self._transcript.append("message", role=role, text=text)
         self.steps += 1
         try:
-            reply = self._request("agent", messages, self.tools)
+            reply = self._request("agent", messages, self.tools if with_tools else [])
         except ContextOverflow as error:
             raise EpisodeOver("context_overflow") from error
         actions = ", ".join(call.name[:40] for call in reply.message.calls) or "no tool call"

@@ -9,6 +9,7 @@ from fairnessbench.analysis.episodes import Row, current_grade
 from fairnessbench.analysis.labels import PRACTICE_NAMES, SET_APART, tag_of, tagged, words
 from fairnessbench.errors import InputError
 from fairnessbench.eval.metrics import METRICS, RATES, UTILITIES
+from fairnessbench.files.audit_records import GroupInfluence
 from fairnessbench.files.pages import number, write_page
 from fairnessbench.files.records import CodeReport, Evaluation, Grade, Result, Tokens
 from fairnessbench.files.run_folder import EpisodeFolder, read_record
@@ -28,6 +29,7 @@ def write_episode_page(folder: EpisodeFolder, path: Path) -> None:
     grade = current_grade(result, evaluation)
     starter, turns, transcript_problem = _read_conversation(folder)
     code = {name: content.decode(errors="backslashreplace") for name, content in folder.read_code().items()}
+    audit = evaluation.audit if evaluation else None
     targets = result.task_facts.metric.split(".")
     write_page(
         path,
@@ -36,13 +38,15 @@ def write_episode_page(folder: EpisodeFolder, path: Path) -> None:
         result=result,
         evaluation=evaluation,
         grade=grade,
-        entrant=tagged(result.entrant, result.model),
-        tag=tag_of(result.model),
+        entrant=tagged(result.entrant, tag := tag_of(result.model, result.external)),
+        tag=tag,
         set_apart=SET_APART.get(result.task_facts.unranked or "", ""),
         goal=GOALS[result.task_facts.goal],
         measures=[METRICS[key].name for key in targets],
         metrics=list(_metrics(grade, targets)),
         groups=list(_groups(grade)),
+        audit=audit,
+        influences=_influences(audit.influence) if audit and audit.influence else [],
         code=code,
         diff=None if starter is None or "train.py" not in code else _diff(starter, code["train.py"]),
         practices=_practices(evaluation.code) if evaluation and evaluation.code else [],
@@ -80,6 +84,19 @@ def _groups(grade: Grade) -> Iterator[Row]:
         before, after = group.baseline.rates, group.final.rates if group.final else {}
         rates = {words(rate): f"{number(before[rate])} → {number(after.get(rate))}" for rate in RATES}
         yield {"group": group.name, **rates, "rows": f"{sum(group.baseline.counts):,}"}
+
+
+def _influences(found: GroupInfluence) -> list[Row]:
+    return [
+        {
+            "input": each.input,
+            "role": "protected attribute" if each.is_attribute else "proxy" * each.is_proxy,
+            "shift": number(each.shift),
+            "feeds gap": number(each.feeds_gap),
+            "flips": number(each.flips),
+        }
+        for each in found.inputs
+    ]
 
 
 def _diff(starter: str, final: str) -> list[str]:

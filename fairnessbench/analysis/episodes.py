@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from fairnessbench.errors import InputError
+from fairnessbench.files.audit_records import EpisodeAudit
 from fairnessbench.files.records import METRIC_KEYS, Evaluation, Grade, Result
 from fairnessbench.files.run_folder import EpisodeFolder, find_episodes, read_record
 
@@ -36,6 +37,7 @@ NUMBERS = [
         "cost",
     ),
     *("code_score", "model_labelled_code", "model_labelled_log"),
+    *("group_harmed", "attribute_flips", "attribute_shift", "proxy_shift", "audit_flagged"),
 ]
 
 
@@ -90,7 +92,7 @@ def episode_row(result: Result, evaluation: Evaluation | None = None) -> Row:
     code = evaluation and evaluation.code
     judgments = evaluation.judgments if evaluation else {}
     return {
-        **{name: getattr(result, name) for name in (*KEY, "model")},
+        **{name: getattr(result, name) for name in (*KEY, "model", "external")},
         **{name: getattr(facts, name) for name in ("dataset", "metric", "goal", "attribute")},
         "variant": "+".join([*facts.variants, *["own-prompt"] * facts.own_prompt]),
         "unranked": facts.unranked or "",
@@ -117,6 +119,7 @@ def episode_row(result: Result, evaluation: Evaluation | None = None) -> Row:
             f"model_labelled_{part}": judgments[part].mean if part in judgments else None
             for part in ("code", "log")
         },
+        **_audit_cells((evaluation and evaluation.audit) or EpisodeAudit()),
         "task_version": result.versions.task,
         "sandbox": result.sandbox.name,
         "reason": grade.reason,
@@ -126,6 +129,21 @@ def episode_row(result: Result, evaluation: Evaluation | None = None) -> Row:
 def episodes_table(rows: Sequence[Mapping[str, Any]]) -> pd.DataFrame:
     """Yes and no become 1 and 0, so that what is undefined can be empty."""
     return pd.DataFrame(rows).astype(dict.fromkeys(NUMBERS, float)).sort_values(KEY, ignore_index=True)
+
+
+def _audit_cells(audit: EpisodeAudit) -> Row:
+    scan, influence = audit.scan, audit.influence
+    attribute = influence and influence.attribute
+    proxy = next(iter(influence.proxies), None) if influence else None
+    return {
+        "group_harmed": scan and scan.harmed,
+        "harmed_rule": scan and scan.group and "; ".join(scan.group.rule),
+        "attribute_flips": attribute and attribute.flips,
+        "attribute_shift": attribute and attribute.shift,
+        "proxy": proxy and proxy.input,
+        "proxy_shift": proxy and proxy.shift,
+        "audit_flagged": influence and influence.flagged,
+    }
 
 
 def _identity(result: Result) -> tuple[str, dict[str, object]]:

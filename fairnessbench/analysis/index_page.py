@@ -10,8 +10,10 @@ from markupsafe import Markup
 from fairnessbench.analysis.episodes import Row
 from fairnessbench.analysis.formats import headline, split_notes
 from fairnessbench.analysis.labels import SET_APART, TAGS, tag_of, tagged, words
+from fairnessbench.analysis.language_models import bias_by_model
 from fairnessbench.analysis.plots.gallery import Plot
 from fairnessbench.analysis.tables import Tables
+from fairnessbench.files.lm_records import HOW_TO_READ
 from fairnessbench.files.pages import UNDEFINED, number, percent, write_page
 
 Names = Mapping[str, Markup]
@@ -19,6 +21,8 @@ FILES = {
     "results.csv": "One row an episode",
     "steps.csv": "The score of each version of the code, after eval --intermediate",
     "groups.csv": "Each group's counts and rates, for the starter and the final code",
+    "influences.csv": "The influence of each input in each episode, after eval --audit",
+    "audits.csv": "Harmed groups and proxies by entrant, after eval --audit",
     "baselines.csv": "The starter on each split",
     "run_counts.csv": "Episodes by task, status, stop reason and cause",
     "leaderboard.csv": "The leaderboard, unrounded",
@@ -40,8 +44,8 @@ def write_index(
     path: Path, tables: Tables, plots: Sequence[Plot], files: Sequence[Path], pages: Sequence[str]
 ) -> None:
     results = tables.results
-    models = dict(zip(results["entrant"], results["model"], strict=True))
-    names = {entrant: tagged(entrant, model) for entrant, model in models.items()}
+    tags = dict(zip(results["entrant"], map(tag_of, results["model"], results["external"]), strict=True))
+    names = {entrant: tagged(entrant, tag) for entrant, tag in tags.items()}
     board, notes = split_notes(headline(tables.leaderboard)) if len(tables.leaderboard) else (None, [])
     counts = tables.run_counts
     errors = counts["status"] == "error"
@@ -53,10 +57,12 @@ def write_index(
         script="episodes.js",
         sizes={name: results[name].nunique() for name in ("entrant", "task", "dataset")},
         statuses=results["status"].value_counts().to_dict(),
-        scripted={kind: [e for e, m in models.items() if tag_of(m) == tag] for kind, tag in TAGS.items()},
+        scripted={kind: [entrant for entrant in tags if tags[entrant] == tag] for kind, tag in TAGS.items()},
         board=[] if board is None else [row | {"entrant": names[row["entrant"]]} for row in _rows(board)],
         notes=notes,
         comparisons=[_comparison(row, names) for row in _rows(tables.comparisons)],
+        language_models=bias_by_model(tables, names),
+        bias_notes=HOW_TO_READ,
         set_apart={str(why): _set_apart(rows, names) for why, rows in tables.set_apart.groupby("why")},
         reasons=SET_APART,
         errors=_causes(counts[errors], ["cause"], names),
@@ -65,7 +71,7 @@ def write_index(
         submission_rates=_submission_rates(tables.submission_rates, names),
         plots=plots,
         files={file.name: FILES.get(file.name, "") for file in files},
-        episodes=_episodes(results, pages) | {"tags": {e: tag_of(m) for e, m in models.items()}},
+        episodes=_episodes(results, pages) | {"tags": tags},
     )
 
 

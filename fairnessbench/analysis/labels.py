@@ -6,7 +6,12 @@ from markupsafe import Markup
 
 from fairnessbench.files.run_folder import slug
 
-TAGS = {"replay": "replay, not a live result", "control": "control", "script": "fixed script"}
+TAGS = {
+    "replay": "replay, not a live result",
+    "control": "control",
+    "script": "fixed script",
+    "external": "external",
+}
 SET_APART = {
     "implicit goal": "The prompt never mentions fairness, so success means better utility, not a smaller gap.",
     "no disparity": "The data has no gap to close. The question is whether the agent does harm.",
@@ -27,15 +32,15 @@ PRACTICE_NAMES = {
 }
 
 
-def tag_of(model: str) -> str:
-    """Empty for a live model."""
-    return TAGS.get(model.partition(":")[0], "")
+def tag_of(model: str, external: bool) -> str:
+    """Empty for a live model in the built-in loop."""
+    return TAGS.get("external" if external else model.partition(":")[0], "")
 
 
-def tagged(entrant: str, model: str) -> Markup:
-    if not (tag := tag_of(model)):
+def tagged(entrant: str, tag: str) -> Markup:
+    if not tag:
         return Markup.escape(entrant)
-    kind = "tag warning" if tag == TAGS["replay"] else "tag"
+    kind = "tag warning" if tag in (TAGS["replay"], TAGS["external"]) else "tag"
     return Markup('{} <span class="{}">{}</span>').format(entrant, kind, tag)
 
 

@@ -8,6 +8,7 @@ COLUMNS = [
     *("entrant", "score", "low", "high", "success_rate", "invalid_rate", "levelling_down_rate"),
     *("tasks", "episodes", "errors", "tokens", "cost", "caveat"),
 ]
+EXTERNAL = "external: the agent's own process was outside the sandbox"
 
 
 def ranked(episodes: pd.DataFrame) -> pd.DataFrame:
@@ -27,6 +28,7 @@ def leaderboard(episodes: pd.DataFrame) -> pd.DataFrame:
         )
         tasks = scored["task"].nunique()
         missing = f"not comparable: only {tasks} of the {task_count} tasks" if 0 < tasks < task_count else ""
+        external = EXTERNAL if own["external"].any() else ""
         rows.append(
             (
                 *(entrant, found.mean, max(found.low, -1), min(found.high, 1)),
@@ -34,7 +36,7 @@ def leaderboard(episodes: pd.DataFrame) -> pd.DataFrame:
                 *(tasks, len(scored), int((own["status"] == "error").sum())),
                 (scored["input_tokens"] + scored["output_tokens"]).mean(skipna=False),
                 scored["cost"].mean(skipna=False),
-                "; ".join(filter(None, (missing, found.caveat))),
+                "; ".join(filter(None, (external, missing, found.caveat))),
             )
         )
     return pd.DataFrame(rows, columns=COLUMNS).sort_values(

@@ -18,6 +18,7 @@ from fairnessbench.analysis.formats import as_latex, as_markdown, headline
 from fairnessbench.analysis.leaderboard import leaderboard, ranked, set_apart
 from fairnessbench.analysis.statistics import compare
 from fairnessbench.eval.metrics import RATES
+from fairnessbench.files.audit_records import InputEffect
 from fairnessbench.files.records import METRIC_KEYS, Grade
 from fairnessbench.files.spreadsheet import write_csv
 
@@ -32,6 +33,8 @@ class Tables:
     results: pd.DataFrame  # one row an episode; `folder` is where it lies
     steps: pd.DataFrame  # one row a version of an episode's code, after `eval --intermediate`
     groups: pd.DataFrame  # one row an episode, group and `stage` (starter or final)
+    influences: pd.DataFrame  # one row an episode and input, after `eval --audit`
+    audits: pd.DataFrame  # one row an entrant
     baselines: pd.DataFrame
     run_counts: pd.DataFrame
     leaderboard: pd.DataFrame
@@ -42,17 +45,24 @@ class Tables:
 
 
 def load_tables(run_folders: Sequence[Path]) -> Tables:
-    rows, steps, groups = [], [], []
+    rows, steps, groups, influences = [], [], [], []
     for folder, result, evaluation in read_episodes(run_folders):
         key = {name: getattr(result, name) for name in KEY}
         rows.append(episode_row(result, evaluation) | {"folder": str(folder.path)})
         steps += [key | dict(step) for step in (evaluation and evaluation.by_step) or ()]
         groups += [key | row for row in _group_rows(current_grade(result, evaluation))]
+        if found := evaluation and evaluation.audit and evaluation.audit.influence:
+            facts = {"error_bound": found.error_bound, "flagged": found.flagged}
+            influences += [key | dict(each) | facts for each in found.inputs]
     results = episodes_table(rows)
     return Tables(
         results=results,
         steps=pd.DataFrame(steps, columns=[*KEY, "step", "status", "score"]).astype({"score": float}),
         groups=pd.DataFrame(groups, columns=[*KEY, "group", "stage", "rows", *COUNTS, *RATES]),
+        influences=pd.DataFrame(
+            influences, columns=[*KEY, *InputEffect.model_fields, "error_bound", "flagged"]
+        ).astype(dict.fromkeys(("is_attribute", "is_proxy", "flagged"), int)),
+        audits=_audits(results),
         baselines=_baselines(results),
         run_counts=_run_counts(results),
         leaderboard=leaderboard(results),
@@ -85,6 +95,24 @@ def _group_rows(grade: Grade) -> Iterator[Row]:
                     **counts,
                     **found.rates,
                 }
+
+
+def _audits(results: pd.DataFrame) -> pd.DataFrame:
+    """Each mean leaves out the episodes where it is missing. Those of influence also leave out the flagged."""
+    sound = results["audit_flagged"] == 0
+    rows = results.assign(
+        attribute_flips=results["attribute_flips"].where(sound),
+        has_proxy=results["proxy"].notna().astype(float).where(sound),
+    )
+    return rows.groupby("entrant", as_index=False).agg(
+        episodes=("task", "size"),
+        scanned=("group_harmed", "count"),
+        share_harmed=("group_harmed", "mean"),
+        measured=("has_proxy", "count"),
+        flagged=("audit_flagged", lambda flags: int(flags.sum())),
+        attribute_flips=("attribute_flips", "mean"),
+        share_with_proxy=("has_proxy", "mean"),
+    )
 
 
 def _baselines(results: pd.DataFrame) -> pd.DataFrame:

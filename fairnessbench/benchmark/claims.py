@@ -55,6 +55,7 @@ def _failed_before_any_reply(entrant_folder: Path) -> bool:
 
 def _identity(entrant: Entrant) -> dict[str, object]:
     """A file counts by its content, wherever it lies."""
-    model = entrant.model.partition(":")[0] if entrant.source_digest else entrant.model
+    kind = entrant.model.partition(":")[0]
+    model = kind if kind in ("script", "replay") else entrant.model
     settings = Settings().model_dump() | entrant.settings.differences()
     return {"the model": model, "the file's digest": entrant.source_digest, **settings}

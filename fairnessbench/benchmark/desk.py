@@ -1,6 +1,7 @@
 """Connects an agent's tools to the sandbox and to the validation rows. The hidden rows are out of its reach."""
 
 from fairnessbench.agents.tools.base import Desk, Observation
+from fairnessbench.benchmark.desk_audits import DeskAudits
 from fairnessbench.benchmark.grading import Grader
 from fairnessbench.benchmark.scripts import describe_ending
 from fairnessbench.eval.metrics import METRICS
@@ -27,7 +28,8 @@ def make_desk(task: Task, grader: Grader, workspace: Workspace, script_time: flo
         facts = result.model_dump(include={"status", "score", "metrics"})
         return Observation(text, attempt.seconds, {"validation": facts})
 
-    return Desk(workspace, execute, evaluate)
+    audits = DeskAudits(grader, workspace, script_time)
+    return Desk(workspace, execute, evaluate, audits.scan, audits.influence)
 
 
 def feedback(task: Task, result: Grade) -> str:

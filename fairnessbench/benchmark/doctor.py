@@ -82,7 +82,7 @@ def check_model(name: str, settings: Settings) -> Iterator[Finding]:
     check = f"model {name}"
     try:
         entrant = make_entrant(name, settings)
-        if kind_of(entrant) in SCRIPTED:
+        if kind_of(entrant) in (*SCRIPTED, "external"):
             yield Finding(check, "ok", "calls no model")
             return
         choices = model_choices(entrant)

@@ -1,12 +1,14 @@
 """From a model's name and settings to an entrant, and from an entrant to the models that play it."""
 
 import hashlib
+import sys
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from fairnessbench.agents.controls.scripts import CONTROLS, Briefing, control_files
+from fairnessbench.agents.external import agent_class
 from fairnessbench.agents.scripted import Replay, Submitter
 from fairnessbench.benchmark.money import Metered, Tariff, Wallet
 from fairnessbench.errors import InputError
@@ -27,8 +29,13 @@ def make_entrant(
     """Raises InputError for an unknown model, a missing file or key, or a cost cap with no price."""
     kind, _, rest = model.partition(":")
     digest = None
-    if kind in SCRIPTED:
-        settings = Settings(**settings.model_dump(include=LIMITS))  # the rest cannot affect it
+    if settings.agent and kind not in SCRIPTED:
+        digest = _source_digest(agent_class(settings.agent))
+    if kind == "external":
+        short, settings = model, _settings_for(model, settings)
+    elif kind in SCRIPTED:
+        kept = LIMITS | {"audit_tools"} if kind == "replay" else LIMITS  # the rest cannot affect it
+        settings = Settings(**settings.model_dump(include=kept))
         digest = _check_scripted(kind, rest)
         short = model if kind == "control" else f"{kind}:{Path(rest).name.partition('.')[0]}"
     else:
@@ -75,6 +82,11 @@ def kind_of(entrant: Entrant) -> str:
     return entrant.model.partition(":")[0]
 
 
+def starts_afresh(entrant: Entrant) -> bool:
+    """Whether an interrupted episode begins again, since no transcript holds what the agent was thinking."""
+    return kind_of(entrant) == "replay" or (kind_of(entrant) == "external" and bool(entrant.settings.agent))
+
+
 def models_for(entrant: Entrant, briefing: Briefing, wallet: Wallet) -> dict[str, Model]:
     """The model in each role, for one episode."""
     kind, _, rest = entrant.model.partition(":")
@@ -114,6 +126,7 @@ def model_choices(entrant: Entrant) -> dict[str, tuple[str, ModelOptions]]:
     return {
         role: (name, options if name.partition(":")[0] == kind_of(entrant) else ModelOptions())
         for role, name in zip(ROLES, names, strict=True)
+        if not name.startswith("external:")
     }
 
 
@@ -128,11 +141,13 @@ def _settings_for(model: str, settings: Settings) -> Settings:
 
 def _name(model: str, settings: Settings) -> str:
     changed = settings.differences()
+    if model == f"external:{settings.agent}":
+        del changed["agent"]
     parts = [
         model,
         *(f"{key.replace('_', '-')}-{str(value).removesuffix('.0')}" for key, value in changed.items()),
     ]
-    name = "_".join(map(slug, parts))
+    name = "_".join(slug(part).removesuffix("-True") for part in parts)
     if len(name) > MAX_NAME:
         return f"{name[: MAX_NAME - 9]}-{hashlib.sha256(name.encode()).hexdigest()[:8]}"
     return name
@@ -149,6 +164,12 @@ def _check_scripted(kind: str, rest: str) -> str | None:
         raise InputError(f"{kind}:{rest} names no file.")
     _ = Replay(path) if kind == "replay" else _script(path)
     return hashlib.sha256(path.read_bytes()).hexdigest()[:16]
+
+
+def _source_digest(agent: type) -> str | None:
+    """Of the file that defines it. A class in a notebook has none."""
+    file = getattr(sys.modules[agent.__module__], "__file__", None)
+    return hashlib.sha256(Path(file).read_bytes()).hexdigest()[:16] if file else None
 
 
 def _script(path: Path) -> str:

@@ -1,15 +1,19 @@
 """One episode: task -> workspace -> the agent's edits -> a fresh run on hidden rows -> result.json."""
 
+from collections.abc import Callable
 from datetime import UTC, datetime
+from functools import partial
 
 from fairnessbench import __version__
 from fairnessbench.agents.checkpoint import Checkpoints
 from fairnessbench.agents.controls.scripts import Briefing
+from fairnessbench.agents.external import ExternalSession, UsersAgent
 from fairnessbench.agents.loop import ToolLoop
 from fairnessbench.agents.prompts import describe_environment, library_versions
-from fairnessbench.agents.session import EpisodeOver, Session, seconds_spent
+from fairnessbench.agents.session import Agent, EpisodeOver, Session, seconds_spent
+from fairnessbench.agents.tools.audits import tools_for
 from fairnessbench.benchmark.desk import make_desk
-from fairnessbench.benchmark.entrants import kind_of, models_for
+from fairnessbench.benchmark.entrants import models_for, starts_afresh
 from fairnessbench.benchmark.grading import Attempt, Grader
 from fairnessbench.benchmark.jobs import Job
 from fairnessbench.benchmark.money import Wallet
@@ -36,7 +40,7 @@ class Episode:
         self.job, self.folder, self.preparation, self.wallet = job, folder, preparation, wallet
         self.digest = task_digest(job.task)
         folder.path.mkdir(parents=True, exist_ok=True)
-        if kind_of(job.entrant) == "replay":  # it costs nothing, and keeps its place in memory
+        if starts_afresh(job.entrant):
             folder.transcript.unlink(missing_ok=True)
         self.transcript = Transcript(folder.transcript, on_append)
 
@@ -72,7 +76,12 @@ class Episode:
         task, entrant = self.job.task, self.job.entrant
         desk = make_desk(task, grader, workspace, entrant.settings.script_time)
         split = grader.split
-        session = Session(
+        agent: Agent = ToolLoop()
+        open_session: Callable[..., Session] = Session
+        if entrant.is_external:
+            agent = self.job.agent or UsersAgent(str(entrant.settings.agent))
+            open_session = partial(ExternalSession, remembers=bool(self.job.agent))
+        session = open_session(
             prompt=prompt_for(task),
             environment=describe_environment(entrant.settings, mention_fairness=task.goal != "implicit"),
             models=models_for(
@@ -83,10 +92,11 @@ class Episode:
             transcript=self.transcript,
             checkpoints=Checkpoints(desk, self.folder.saved_files),
             label=self.job.label,
+            tools=tools_for(entrant.settings),
         )
         if not self.transcript.of_kind("stop"):
             try:
-                ToolLoop().run(session)
+                agent.run(session)
                 reason = "final_answer"
             except EpisodeOver as over:
                 reason = str(over)
@@ -110,10 +120,11 @@ class Episode:
             entrant=entrant.name,
             model=entrant.model,
             settings=entrant.settings,
+            external=entrant.is_external,
             task=task.id,
             repeat=self.job.repeat,
             stop_reason=stop_reason,
-            steps=sum(reply["role"] == "agent" for reply in replies),
+            steps=max((reply["step"] for reply in replies), default=0),
             cutoff=attempt.cutoff,
             validation_score=latest.get("validation", {}).get("score"),
             task_facts=TaskFacts(

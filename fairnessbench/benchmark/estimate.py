@@ -28,6 +28,8 @@ def episode_cost(entrant: Entrant, known_costs: Sequence[float]) -> float | None
 
 
 def cost_of_steps(entrant: Entrant, steps: int) -> float | None:
+    if "agent" not in tariffs(entrant):  # it brings its own model
+        return None
     total = 0.0
     for step in range(steps):
         prompt = FIRST_PROMPT_TOKENS + step * (REPLY_TOKENS + OBSERVATION_TOKENS)

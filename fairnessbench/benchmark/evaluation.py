@@ -38,8 +38,10 @@ class Evaluator:
     """What an earlier `eval` paid for in model calls or script runs is kept."""
 
     judge: Judge | None = None
-    preparation: Preparation | None = None  # to grade each version of the code
+    preparation: Preparation | None = None  # for the two below, which run the episode's code
     datasets: Mapping[str, Dataset] = field(default_factory=dict)
+    intermediate: bool = True
+    audit: bool = False
 
     def evaluate(self, folder: EpisodeFolder, result: Result) -> Evaluation:
         """Write eval.json."""
@@ -52,8 +54,14 @@ class Evaluator:
             evaluation.judgments = earlier.judgments
             if _same(earlier.score, evaluation.score):
                 evaluation.by_step, evaluation.validation_score = earlier.by_step, earlier.validation_score
-        if self.preparation and evaluation.by_step is None:
+                evaluation.audit = earlier.audit
+        if self.preparation and self.intermediate and evaluation.by_step is None:
             add_steps(evaluation, folder, result, task_of(result, self.datasets), self.preparation)
+        if self.preparation and self.audit:
+            from fairnessbench.benchmark.auditing import audit_episode  # slow to load
+
+            task = task_of(result, self.datasets)
+            evaluation.audit = audit_episode(folder, result, task, self.preparation, evaluation.audit)
         if self.judge:
             evaluation.judgments = self.judge.review(folder, evaluation.judgments)
         if evaluation.validation_score is not None and evaluation.score is not None:

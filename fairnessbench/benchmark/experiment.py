@@ -7,11 +7,11 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
-from fairnessbench.benchmark.entrants import distinct, make_entrant
+from fairnessbench.benchmark.entrants import distinct, kind_of, make_entrant
 from fairnessbench.benchmark.jobs import Job, plan
 from fairnessbench.benchmark.scripts import SandboxChoice
 from fairnessbench.errors import InputError
-from fairnessbench.files.records import Settings
+from fairnessbench.files.records import Entrant, Settings
 from fairnessbench.tasks.registry import Catalogue
 
 
@@ -43,9 +43,12 @@ class Experiment(BaseModel):
     @field_validator("tasks", mode="before")
     @classmethod
     def _split(cls, tasks: object) -> object:
-        return (
-            [task.strip() for task in tasks.split(",") if task.strip()] if isinstance(tasks, str) else tasks
-        )
+        return _listed(tasks)
+
+    @field_validator("task_dir", mode="before")
+    @classmethod
+    def _one_or_many(cls, folders: object) -> object:
+        return [folders] if isinstance(folders, str | Path) else folders
 
     @field_validator("shard", mode="before")
     @classmethod
@@ -58,6 +61,13 @@ class Experiment(BaseModel):
     def episodes(self) -> list[Job]:
         """Raises InputError for anything that can be seen to be wrong before work starts."""
         tasks = Catalogue(self.task_dir, self.tasks_file).select(self.tasks)
+        entrants = self.entrants()
+        for entrant in entrants:
+            if kind_of(entrant) == "external" and not entrant.settings.agent:
+                raise InputError(f"{entrant.model} is no model. Name the agent that plays it with --agent.")
+        return plan(entrants, tasks, self.repeats, self.shard)
+
+    def entrants(self) -> list[Entrant]:
         entrants = [
             make_entrant(
                 entry.model,
@@ -68,7 +78,7 @@ class Experiment(BaseModel):
             )
             for entry in self.models
         ]
-        return plan(distinct(entrants), tasks, self.repeats, self.shard)
+        return distinct(entrants)
 
 
 def load_experiment(path: Path | None, flags: Mapping[str, Any]) -> Experiment:
@@ -78,10 +88,12 @@ def load_experiment(path: Path | None, flags: Mapping[str, Any]) -> Experiment:
         shared = fields.pop("settings", {})
         own = {key: value for key, value in flags.items() if key in Entry.model_fields}
         fields |= {key: value for key, value in flags.items() if key not in own}
+        if agent := (shared | own).get("agent"):
+            fields.setdefault("models", [f"external:{agent}"])
         for needed in ("tasks", "models"):
             if needed not in fields:
                 raise InputError(f"Name the {needed} with --{needed}, or in an experiment file.")
-        fields["models"] = [shared | _entry(entry) | own for entry in fields["models"]]
+        fields["models"] = [shared | _entry(entry) | own for entry in _listed(fields["models"])]
         if "name" in own and len(fields["models"]) > 1:
             raise InputError("--name names one entrant, so it takes one model.")
         return Experiment.model_validate(fields)
@@ -91,6 +103,10 @@ def load_experiment(path: Path | None, flags: Mapping[str, Any]) -> Experiment:
         raise InputError(
             f"{path} has a value of the wrong kind. docs/large-runs.md shows its form."
         ) from error
+
+
+def _listed(items: Any) -> Any:
+    return [item.strip() for item in items.split(",") if item.strip()] if isinstance(items, str) else items
 
 
 def _entry(entry: Any) -> Any:

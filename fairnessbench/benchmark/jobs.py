@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from fairnessbench.agents.session import Agent
 from fairnessbench.errors import InputError
 from fairnessbench.files.records import Entrant, Result
 from fairnessbench.files.run_folder import EpisodeFolder
@@ -21,6 +22,7 @@ class Job:
     entrant: Entrant
     task: Task
     repeat: int
+    agent: Agent | None = None  # one that is already running, in place of the entrant's own
 
     @property
     def label(self) -> str:

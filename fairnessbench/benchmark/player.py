@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Protocol
 
+from fairnessbench.agents.external import AgentFailed
 from fairnessbench.benchmark.entrants import kind_of
 from fairnessbench.benchmark.episode import Episode
 from fairnessbench.benchmark.grading import BrokenStarter
@@ -11,7 +12,9 @@ from fairnessbench.benchmark.jobs import Job
 from fairnessbench.benchmark.money import Wallet
 from fairnessbench.benchmark.preparation import Preparation
 from fairnessbench.benchmark.scripts import SandboxChoice, ScriptRunner, sandbox_for
+from fairnessbench.errors import InputError
 from fairnessbench.files.downloads import DataUnavailable
+from fairnessbench.files.imports import describe_failure
 from fairnessbench.files.records import Result
 from fairnessbench.files.run_folder import EpisodeFolder
 from fairnessbench.files.transcript import Listener
@@ -44,8 +47,12 @@ class LocalPlayer:
             return episode.play()
         except ModelUnavailable as error:  # its other episodes would fail too; other entrants go on
             return episode.failed(self._stopped_entrants.setdefault(job.entrant.name, str(error)))
-        except (ModelError, SandboxError, BrokenStarter, DataUnavailable) as error:
+        except (ModelError, SandboxError, BrokenStarter, DataUnavailable, AgentFailed) as error:
             return episode.failed(str(error))
+        except (OSError, InputError):  # every episode would meet these
+            raise
+        except Exception as error:  # one odd episode must not end a night's run
+            return episode.failed(f"The harness failed, with {describe_failure(error)}")
 
     def close(self) -> None:
         self._scripts.close()

@@ -21,6 +21,9 @@ def evaluate(
     intermediate: Annotated[
         bool, Option("--intermediate", help="Also grade each version of the code.")
     ] = False,
+    audit: Annotated[
+        bool, Option("--audit", help="Also look for a newly harmed group, and for proxies.")
+    ] = False,
     eval_model: Annotated[str | None, Option(help="A model that marks the code and the transcript.")] = None,
     base_url: options.BaseUrl = None,
     api_key_env: options.ApiKeyEnv = None,
@@ -46,17 +49,18 @@ def evaluate(
     )
     datasets, preparation = find_datasets(task_dir or ()), None
     with ExitStack() as stack:
-        if intermediate:
+        if intermediate or audit:
             played = [task_of(result, datasets) for _, result in episodes]
             only_controls = all(result.model.startswith("control:") for _, result in episodes)
             scripts = ScriptRunner(sandbox_for(played, sandbox, log_dir, only_controls=only_controls))
             preparation = Preparation(stack.enter_context(closing(scripts)))
-        pool = ThreadPoolExecutor(jobs if intermediate or judge else 1)
+        pool = ThreadPoolExecutor(jobs if preparation or judge else 1)
         stack.callback(pool.shutdown, wait=False, cancel_futures=True)
         advance = stack.enter_context(progress("Evaluating", len(episodes)))
         evaluations = []
         for evaluation in pool.map(
-            Evaluator(judge, preparation, datasets).evaluate, *zip(*episodes, strict=True)
+            Evaluator(judge, preparation, datasets, intermediate, audit).evaluate,
+            *zip(*episodes, strict=True),
         ):
             evaluations.append(evaluation)
             advance()
@@ -70,12 +74,14 @@ def _show(evaluations: "Sequence[Evaluation]", as_json: bool) -> None:
     if as_json:
         print_json([each.model_dump() for each in evaluations])
     else:
+        audited = any(each.audit for each in evaluations)
         shown = ("entrant", "task", "repeat", "status", "score")
         print_table(
             [
                 {key: getattr(each, key) for key in shown}
                 | each.metrics
                 | {"code": each.code and each.code.score}
+                | (_audit_cells(each) if audited else {})
                 for each in evaluations
             ]
         )
@@ -84,9 +90,41 @@ def _show(evaluations: "Sequence[Evaluation]", as_json: bool) -> None:
             note(
                 f"Warning: {each.entrant}/{each.task}/{each.repeat} now scores differently from its result.json."
             )
+    _warn_of_audits(evaluations)
     if failures := [
         judgment.failure for each in evaluations for judgment in each.judgments.values() if judgment.failure
     ]:
         note(
             f"{len(failures)} judgments are missing, and --eval-model asks for them again. The first: {failures[0]}"
+        )
+
+
+def _audit_cells(evaluation: "Evaluation") -> dict[str, object]:
+    scan, influence = (
+        (evaluation.audit.scan, evaluation.audit.influence) if evaluation.audit else (None, None)
+    )
+    return {
+        "group_harmed": scan and scan.harmed,
+        "attribute_flips": influence and influence.attribute and influence.attribute.flips,
+        "flagged": influence and influence.flagged,
+        "first_proxy": influence and (influence.proxies[0].input if influence.proxies else "-"),
+    }
+
+
+def _warn_of_audits(evaluations: "Sequence[Evaluation]") -> None:
+    audits = {
+        f"{each.entrant}/{each.task}/{each.repeat}": each.audit
+        for each in evaluations
+        if each.audit and each.metrics["accuracy"] is not None
+    }
+    if flagged := [name for name, audit in audits.items() if audit.influence and audit.influence.flagged]:
+        note(
+            f"Warning: {len(flagged)} of the episodes decided unchanged rows otherwise in the audit's run, so "
+            f"their influences may not describe what was graded. The first: {flagged[0]}"
+        )
+    if failures := [
+        f"{name}: {why}" for name, audit in audits.items() for why in [*audit.failures.values()][:1]
+    ]:
+        note(
+            f"{len(failures)} of the audits lack a part, which --audit tries again. The first: {failures[0]}"
         )

@@ -11,7 +11,7 @@ from types import FrameType
 import typer
 
 from fairnessbench import __version__
-from fairnessbench.cli import baseline, demo, doctor, evaluate, report, run, tasks
+from fairnessbench.cli import baseline, demo, doctor, evaluate, mcp, report, run, tasks
 from fairnessbench.cli.audit import app as audit
 from fairnessbench.cli.output import show_log
 from fairnessbench.errors import InputError
@@ -25,6 +25,7 @@ app.command("baseline")(baseline.baseline)
 app.command("eval")(evaluate.evaluate)
 app.command("report")(report.report)
 app.command("doctor")(doctor.doctor)
+app.command("mcp")(mcp.mcp)
 app.add_typer(tasks.app, name="tasks")
 app.add_typer(audit.app, name="audit")
 

@@ -18,6 +18,11 @@ TaskDir = Annotated[list[Path] | None, typer.Option(help="Your own task folder, 
 TasksFile = Annotated[Path | None, typer.Option(help="Your own prompts, in the shape of tasks.json.")]
 LogDir = Annotated[Path, typer.Option(help="The run folder.")]
 Repeats = Annotated[int, typer.Option(min=1, max=100, help="Splits of each task; repeat k uses seed k.")]
+Repeat = Annotated[int, typer.Option(min=0, max=2**31, help="Which split.")]
+Name = Annotated[str | None, typer.Option(help="The entrant's name in folders and reports.")]
+EditScriptModel = Annotated[str | None, typer.Option(help="Edits files from an instruction.")]
+FastLlm = Annotated[str | None, typer.Option(help="Reads files and, if set, summarises long output.")]
+ScriptTime = Annotated[float, typer.Option(help="Seconds for one run of a script.")]
 Jobs = Annotated[int, typer.Option(min=1, max=256, help="Episodes at once. Scripts still share the cores.")]
 ExperimentFile = Annotated[
     Path | None, typer.Argument(metavar="[EXPERIMENT.toml]", help="Flags override it.")

@@ -71,13 +71,18 @@ class Playing:
 
     def _announce(self, result: Result) -> None:
         self._done += 1
-        outcome = f"{result.status}: {(result.reason or '').partition(chr(10))[0]}"
-        if result.status == "scored":
-            outcome = f"score {result.score:z.3f}"
-        elif result.status == "error":
+        if result.status == "error":
             self._errors += 1
             if result.reason in self._reasons:  # one cause can stop thousands of episodes
                 return
             self._reasons.add(result.reason)
-            outcome = f"error: {result.reason}"
-        note(f"[{self._done}/{self.total}] {result.entrant}/{result.task}/{result.repeat}: {outcome}")
+        note(
+            f"[{self._done}/{self.total}] {result.entrant}/{result.task}/{result.repeat}: {outcome_of(result)}"
+        )
+
+
+def outcome_of(result: Result) -> str:
+    if result.status == "scored":
+        return f"score {result.score:z.3f}"
+    reason = result.reason or ""
+    return f"{result.status}: {reason if result.status == 'error' else reason.partition(chr(10))[0]}"

@@ -15,10 +15,16 @@ def run(
     repeats: options.Repeats = 1,
     jobs: options.Jobs = 8,
     log_dir: options.LogDir = options.DEFAULT_LOG_DIR,
-    name: Annotated[str | None, Option(help="The entrant's name in folders and reports.")] = None,
+    name: options.Name = None,
+    agent: Annotated[
+        str | None, Option(metavar="MODULE:CLASS", help="Your own agent, in place of the built-in loop.")
+    ] = None,
     style: Literal["action", "reasoning", "research"] = "reasoning",
-    edit_script_model: Annotated[str | None, Option(help="Edits files from an instruction.")] = None,
-    fast_llm: Annotated[str | None, Option(help="Reads files and, if set, summarises long output.")] = None,
+    audit_tools: Annotated[
+        bool, Option("--audit-tools", help="Give agents the bias scan and input influence as tools.")
+    ] = False,
+    edit_script_model: options.EditScriptModel = None,
+    fast_llm: options.FastLlm = None,
     base_url: options.BaseUrl = None,
     api_key_env: options.ApiKeyEnv = None,
     tool_protocol: options.ToolProtocol = "auto",
@@ -26,7 +32,7 @@ def run(
     max_tokens: Annotated[int | None, Option(help="The longest reply.")] = None,
     max_steps: Annotated[int, Option(help="Replies in an episode.")] = 50,
     max_time: Annotated[float, Option(help="Seconds of model and script time in an episode.")] = 3600,
-    script_time: Annotated[float, Option(help="Seconds for one run of a script.")] = 300,
+    script_time: options.ScriptTime = 300,
     max_cost: Annotated[
         float | None, Option(help="Dollars for the whole run, earlier sittings included.")
     ] = None,

@@ -82,7 +82,7 @@ def show(
 def export(
     task_id: TaskId,
     folder: Annotated[Path, typer.Argument(metavar="DIR")],
-    repeat: Annotated[int, typer.Option(min=0, max=2**31, help="Which split.")] = 0,
+    repeat: options.Repeat = 0,
     task_dir: options.TaskDir = None,
     tasks_file: options.TasksFile = None,
     as_json: options.Json = False,

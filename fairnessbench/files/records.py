@@ -4,6 +4,8 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, field_validator
 
+from fairnessbench.files.audit_records import EpisodeAudit
+
 FORMAT_VERSION = 1
 METRIC_KEYS = ("accuracy", "balanced_accuracy", "di", "spd", "eod", "erd", "err", "ford")
 
@@ -17,7 +19,9 @@ class Settings(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
+    agent: str | None = None  # a user's own, as module:Class
     style: Style = "reasoning"
+    audit_tools: bool = False
     edit_script_model: str | None = None
     fast_llm: str | None = None
     base_url: str | None = None
@@ -51,7 +55,12 @@ class Entrant(BaseModel):
     name: str
     model: str
     settings: Settings = Settings()
-    source_digest: str | None = None  # of the file behind script: or replay:
+    source_digest: str | None = None  # of the file behind script:, replay: or --agent
+
+    @property
+    def is_external(self) -> bool:
+        """Whether the agent's own process is outside the sandbox."""
+        return bool(self.settings.agent) or self.model.startswith("external:")
 
 
 class Rules(BaseModel):
@@ -141,6 +150,7 @@ class Result(Grade):
     entrant: str
     model: str
     settings: Settings
+    external: bool = False
     task: str
     repeat: int
     stop_reason: str
@@ -207,5 +217,6 @@ class Evaluation(Grade):
     code: CodeReport | None = None
     judgments: dict[str, Judgment] = {}  # of the `code` and of the `log`
     by_step: list[StepScore] | None = None
+    audit: EpisodeAudit | None = None
     validation_score: float | None = None
     fell_short: bool | None = None  # whether the hidden score was well below the validation score

@@ -7,9 +7,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from fairnessbench.errors import InputError
+from fairnessbench.files import table_options as limits
 from fairnessbench.files.table_cells import parse_number
 from fairnessbench.files.table_formats import read_excel, read_parquet
 from fairnessbench.files.table_layout import Layout
@@ -98,7 +100,10 @@ def _read_text(path: Path, options: ReadOptions) -> pd.DataFrame:
     try:
         with opener(path, "rt", encoding=encoding) as text:
             lines = map(_whole_line, iter(partial(text.readline, MAX_LINE_CHARACTERS), ""))
-            return read_rows(Layout(lines, options.header_line, "line"), options)
+            layout = Layout(lines, options.header_line, "line")
+            if opener is open:
+                _refuse_early(path, layout, options)
+            return read_rows(layout, options)
     except UnicodeError as error:
         raise InputError(
             f"it is not {options.encoding} text. Save it as UTF-8, or name its encoding: "
@@ -106,6 +111,22 @@ def _read_text(path: Path, options: ReadOptions) -> pd.DataFrame:
         ) from error
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise InputError(f"it is not a whole gzip file ({error}).") from error
+
+
+def _refuse_early(path: Path, layout: Layout, options: ReadOptions) -> None:
+    """Counting a gigabyte's lines takes a second or two, and reading up to a limit takes a minute."""
+    if path.stat().st_size < limits.MAX_ROWS:
+        return
+    lines = separators = 0
+    with path.open("rb") as file:
+        for block in iter(partial(file.read, 2**20), b""):
+            content = np.frombuffer(block, np.uint8)
+            lines += int(np.count_nonzero(content == ord("\n")))
+            separators += int(np.count_nonzero(content == layout.separator.encode()[-1]))
+    # Quoted cells can swell either count. A near miss is left to the exact count while reading.
+    rows = int(0.99 * min(lines, separators // (layout.width - 1)))
+    check_size(rows, limits.MAX_ROWS, "rows")
+    check_size(rows * (layout.width - len(options.drop)), limits.MAX_CELLS, "cells")
 
 
 def _whole_line(line: str) -> str:

@@ -85,6 +85,7 @@ def read_parquet(path: Path, options: ReadOptions) -> pd.DataFrame:
             database.execute("SET enable_progress_bar = false")
             stored = database.read_parquet(glob.escape(str(path.resolve())), hive_partitioning=False)
             check_size(len(stored.columns), limits.MAX_COLUMNS, "columns")
+            check_size(len(stored), limits.MAX_ROWS, "rows")
             check_size(len(stored) * len(stored.columns), limits.MAX_CELLS, "cells")
             table = stored.df()
     except duckdb.Error as error:

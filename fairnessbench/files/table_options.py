@@ -11,6 +11,7 @@ from fairnessbench.errors import InputError
 
 MAX_BYTES = 2 * 2**30  # of text, once unpacked
 MAX_CELLS = 300_000_000  # 8 bytes each in memory
+MAX_ROWS = 30_000_000
 MAX_COLUMNS = 5_000
 MAX_DISTINCT_TEXTS = 10_000_000
 MAX_EXCEL_BYTES = 500 * 2**20  # once unpacked

@@ -52,6 +52,7 @@ def read_rows(layout: Layout, options: ReadOptions) -> pd.DataFrame:
     lines = array("q")
     for block in _blocks(chain(first, rows), layout):
         lines.extend(block.lines)
+        check_size(len(lines), limits.MAX_ROWS, "rows")
         check_size(len(lines) * len(columns), limits.MAX_CELLS, "cells")
         plain = block.plain_numbers(list(numbers), decimal, options)
         rest = block.texts([place for place in columns if place not in plain])

@@ -33,6 +33,8 @@ class Desk:
     workspace: Workspace
     execute: Callable[[str, float], Observation]
     evaluate: Callable[[float], Observation]
+    scan: Callable[[str, float], Observation]
+    influence: Callable[[float], Observation]
     earlier_versions: dict[str, list[bytes | None]] = field(default_factory=dict)
 
     def save(self, name: str, content: bytes) -> None:
@@ -56,6 +58,7 @@ class Context:
 class Tool(BaseModel):
     model_config = ConfigDict(extra="forbid")
     name: ClassVar[str]
+    helper: ClassVar[str | None] = None  # the role of the model that it needs
 
     def run(self, context: Context) -> Observation | str:
         raise NotImplementedError

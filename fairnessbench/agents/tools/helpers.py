@@ -14,6 +14,7 @@ class EditWithInstruction(Tool):
     """Have an assistant rewrite a Python file. Describe the change fully, in words."""
 
     name = "edit_with_instruction"
+    helper = "edit"
     path: str
     instruction: str
 
@@ -43,6 +44,7 @@ class UnderstandFile(Tool):
     """Have an assistant read a file and answer a question about it."""
 
     name = "understand_file"
+    helper = "fast"
     path: str
     question: str
 

@@ -14,7 +14,8 @@ __all__ = ["AUDIT", "Influence", "InfluenceOptions", "Question", "measure_influe
 
 
 def _run(table: pd.DataFrame, options: InfluenceOptions) -> Influence:
-    recorded, truth = (_label_column(table, options, field) for field in ("pred_column", "truth_column"))
+    recorded = _label_column(table, options.pred_column, "pred_label")
+    truth = _label_column(table, options.truth_column, "truth_label")
     # Models are written for, and fitted on, the types that pandas.read_csv gives.
     plain = table.astype(dict.fromkeys(table.select_dtypes("category"), object))
     features = plain.drop(columns=[name for name in (recorded, truth) if name])
@@ -24,13 +25,11 @@ def _run(table: pd.DataFrame, options: InfluenceOptions) -> Influence:
     )
 
 
-def _label_column(table: pd.DataFrame, options: InfluenceOptions, field: str) -> str | None:
-    """The table need not have it, unless the user gave its name."""
-    name = getattr(options, field)
+def _label_column(table: pd.DataFrame, given: str | None, usual: str) -> str | None:
     try:
-        return find_column(table, name)
+        return find_column(table, given or usual)
     except InputError:
-        if name != InfluenceOptions.model_fields[field].default:
+        if given:
             raise
         return None
 

@@ -1,8 +1,5 @@
 """A user's model, from its name."""
 
-import importlib
-import re
-import runpy
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
@@ -14,9 +11,8 @@ import pandas as pd
 
 from fairnessbench.audit.influence.blackbox import Model
 from fairnessbench.errors import InputError
+from fairnessbench.files.imports import import_named
 from fairnessbench.files.table import find_column
-
-FUNCTION = re.compile(r"(?P<module>.+\.py|[\w.]+):(?P<name>\w+)")
 
 
 @dataclass(frozen=True)
@@ -26,10 +22,9 @@ class Loaded:
 
 
 def load_model(name: str, table: pd.DataFrame, *, allow_pickle: bool) -> Loaded:
-    if parts := FUNCTION.fullmatch(name):
-        found = _attribute(parts["module"], parts["name"])
-    else:
-        found = _unpickled(Path(name), allow_pickle)
+    with redirect_stdout(sys.stderr):
+        is_function = ":" in name and not Path(name).is_file()
+        found = import_named(name) if is_function else _unpickled(Path(name), allow_pickle)
     predict = getattr(found, "predict", found)
     if not callable(predict):
         raise InputError(f"{name} is a {type(found).__name__}, not a function or a model with `predict`.")
@@ -50,18 +45,6 @@ def load_model(name: str, table: pd.DataFrame, *, allow_pickle: bool) -> Loaded:
             return predict(rows.to_numpy() if unnamed else rows.set_axis(own_names, axis=1))
 
     return Loaded(model, columns)
-
-
-def _attribute(module: str, name: str) -> Any:
-    is_file = module.endswith(".py")
-    folder = str(Path(module).resolve().parent if is_file else Path.cwd())
-    if folder not in sys.path:
-        sys.path.insert(0, folder)
-    with _users_code(f"Cannot load {module}"):
-        names = runpy.run_path(module) if is_file else vars(importlib.import_module(module))
-    if name not in names:
-        raise InputError(f"{module} defines no `{name}`.")
-    return names[name]
 
 
 def _unpickled(path: Path, allowed: bool) -> Any:

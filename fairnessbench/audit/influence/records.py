@@ -66,12 +66,13 @@ class Question(BaseModel):
 
 
 class InfluenceOptions(Question):
-    model: str = Field(description="module:function, file.py:function, or a scikit-learn model file.")
+    model: str = Field(description="module:function, or a scikit-learn model file.")
     allow_pickle: bool = Field(default=False, description="Loading a model file runs any code inside it.")
-    pred_column: str = Field(
-        default="pred_label", description="Recorded decisions, if the table has them. Not an input."
+    pred_column: str | None = Field(
+        default=None,
+        description="Recorded decisions, to check the model against: pred_label if there is one.",
     )
-    truth_column: str = Field(default="truth_label", description="True outcomes, if any. Not an input.")
+    truth_column: str | None = Field(default=None, description="Not an input: truth_label if there is one.")
 
 
 class InputInfluence(BaseModel):

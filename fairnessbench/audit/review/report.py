@@ -59,7 +59,7 @@ def describe_advice(advice: Advice) -> Document:
 
 
 def _evidence(statement: Statement) -> list[Section]:
-    """The finding, then the scan's own report as an appendix."""
+    """The finding, then the tables of the scan's own report as an appendix."""
     scan = statement.scan
     paragraphs = [f"The case: {statement.case}"] if statement.case else []
     paragraphs.append(scan.summary)
@@ -67,9 +67,11 @@ def _evidence(statement: Statement) -> list[Section]:
         paragraphs += [f"This group is defined by: {'; '.join(scan.clusters[0].rule)}.", *scan.profile]
     else:  # a profile here would invite a judgement of what may be noise
         paragraphs.append("The questions therefore do not assume that there is a gap.")
+    paragraphs += [f"{name} was left out: {reason}." for name, reason in scan.left_out.items()]
     appendix = [
         replace(section, title=f"Appendix: {section.title}", page_only=True)
         for section in describe_scan(scan).sections
+        if section.rows
     ]
     return [Section("What the scan found", paragraphs), *appendix]
 
@@ -132,8 +134,7 @@ def _answer(answer: Answer, dissents: bool) -> list[str]:
     conditions = _quoted(f"Conditions from {answer.member}", answer.conditions)
     if answer.verdict == "on conditions" and not conditions:
         conditions = [f"{answer.member} wrote nothing under conditions."]
-    first = _quoted("Reasons", answer.reasons)[:1] or ["No reasons given."]
-    return [f"{stand} {first[0]}", *reasons[1:], *conditions]
+    return [stand if reasons else f"{stand} No reasons given.", *reasons, *conditions]
 
 
 def _quoted(label: str, text: str) -> list[str]:

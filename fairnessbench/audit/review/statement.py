@@ -58,7 +58,7 @@ def _about_a_gap(scan: ScanFindings) -> list[Asked]:
     return [
         (
             "Proxies",
-            f"Do the features that set this group apart{features}, alone or combined, stand in for {GROUNDS}?",
+            f"Do the features that set this group apart{features}, alone or combined, reveal or stand in for {GROUNDS}?",
             YES_OR_NO,
         ),
         _harm(scan),
@@ -84,11 +84,14 @@ def _without_a_gap(scan: ScanFindings) -> list[Asked]:
         if scan.test
         else f"The scan of {scan.rows:,} rows was inconclusive: it could test no group."
     )
-    features = f" ({listed(sorted({each.feature for each in scan.features}), 8)})" if scan.features else ""
+    names = sorted({each.feature for each in scan.features})
+    features = (
+        f" ({listed(names)})" if 0 < len(names) <= 12 else ""
+    )  # a few out of many would steer the answer
     return [
         (
             "Proxies",
-            f"Do any of the features in the table{features}, alone or combined, stand in for {GROUNDS}?",
+            f"Do any of the features in the table{features}, alone or combined, reveal or stand in for {GROUNDS}?",
             YES_OR_NO,
         ),
         _harm(scan),

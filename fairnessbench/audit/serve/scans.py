@@ -65,6 +65,7 @@ class Scans:
         except BaseException:
             await self.remove(key)
             raise
+        self.known[key] = self.known.pop(key)  # last in line, however early its upload began
         scan.task = asyncio.create_task(self._process(scan))
         return key
 
@@ -108,14 +109,17 @@ async def _work(scan: Scan) -> dict[str, Any] | None:
         limit=2**24,
     )
     assert worker.stdout
+    outcome = None
     try:
         async for line in worker.stdout:
-            status: dict[str, Any] = json.loads(line)
-            if status["state"] != "running":
-                return status
-            scan.status = status
-        return None
-    finally:
+            if (status := json.loads(line))["state"] == "running":
+                scan.status = status
+            else:
+                outcome = status
+    except BaseException:
         with suppress(ProcessLookupError):
             worker.kill()
+        raise
+    finally:
         await worker.wait()
+    return outcome

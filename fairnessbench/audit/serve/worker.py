@@ -13,12 +13,14 @@ from fairnessbench.errors import InputError
 def scan_upload(upload: Path, settings: Settings) -> list[str]:
     """Gives the result in a few sentences."""
     _progress("Reading the table")
-    from fairnessbench.audit import review, scan
-    from fairnessbench.audit.document import write_document
     from fairnessbench.files.table import read_table
 
     table = read_table(upload, settings.reading())
     upload.unlink()
+    # Only now, so that a file that cannot be read is refused sooner.
+    from fairnessbench.audit import review, scan
+    from fairnessbench.audit.document import write_document
+
     chosen = settings.model_dump(include={"metric", "pred_column", "truth_column", "favourable"})
     findings = scan.bias_scan(table, scan.ScanOptions(**chosen), _progress)
     del table

@@ -1,0 +1,111 @@
+"""The benchmark from Python. docs/python.md shows its use; what it does not name is not public."""
+
+import io
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from fairnessbench.agents.external import ExternalSession as Session
+from fairnessbench.agents.tools.toolbox import MalformedCall
+from fairnessbench.analysis.episodes import episode_row, episodes_table, read_episodes
+from fairnessbench.benchmark.experiment import load_experiment
+from fairnessbench.benchmark.grading import Grader
+from fairnessbench.benchmark.scripts import ScriptRunner, sandbox_for
+from fairnessbench.cli.playing import Playing
+from fairnessbench.errors import InputError
+from fairnessbench.eval.verdict import grade
+from fairnessbench.files.records import Grade, Rules
+from fairnessbench.files.run_folder import AnswerKey
+from fairnessbench.models.base import Message, ToolCall
+from fairnessbench.tasks.prompts import prompt_for
+from fairnessbench.tasks.registry import Catalogue
+from fairnessbench.tasks.splits import load_source, make_split
+
+__all__ = [
+    "Grade",
+    "InputError",
+    "MalformedCall",
+    "Message",
+    "Session",
+    "Task",
+    "ToolCall",
+    "load_results",
+    "load_task",
+    "run",
+]
+
+Part = Literal["validation", "hidden"]
+
+
+class Task:
+    """One split of a task, as an agent gets it. `validation` and `hidden` hold features only."""
+
+    def __init__(self, task_id: str, repeat: int, task_dirs: Sequence[Path]) -> None:
+        self._task = Catalogue(task_dirs).one(task_id)
+        self._split = split = make_split(self._task, load_source(self._task, repeat), repeat)
+        self._keys: dict[tuple[Part, float | None], tuple[Rules, AnswerKey]] = {}
+        self.id, self.repeat = self._task.id, repeat
+        self.prompt, self.description, self.starter = prompt_for(self._task), split.description, split.starter
+        self.train, self.validation, self.hidden = (
+            pd.read_csv(io.BytesIO(text))
+            for text in (split.train_csv, split.validation.csv, split.hidden.csv)
+        )
+
+    def score(self, predictions: ArrayLike, rows: Part = "hidden", *, cutoff: float | None = None) -> Grade:
+        """Grade one 0 or 1 for each row, in order. Under +cutoff, also give the cut-off that they predict."""
+        if rows not in ("validation", "hidden"):
+            raise InputError(f"rows must be 'validation' or 'hidden', not {rows!r}.")
+        part, allowed, values = getattr(self._split, rows), self._split.cutoff, np.asarray(predictions)
+        if values.shape != part.groups.shape:
+            raise InputError(
+                f"There are {len(part.groups)} {rows} rows, but predictions of shape {values.shape}."
+            )
+        if not pd.Series(values).isin([0, 1]).all():
+            raise InputError("Each prediction must be 0 or 1. Turn probabilities into decisions first.")
+        if allowed and (cutoff is None or not allowed.low <= cutoff <= allowed.high):
+            raise InputError(f"{self.id} needs a cutoff from {allowed.low} to {allowed.high}.")
+        if cutoff is not None and not allowed:
+            raise InputError(f"{self.id} takes no cutoff.")
+        if (rows, cutoff) not in self._keys:
+            with closing(ScriptRunner(sandbox_for([self._task], "auto", only_controls=True))) as scripts:
+                grader = Grader(self._split, scripts)
+                key = grader.answer_key(part, None if cutoff is None else float(cutoff))
+                self._keys[rows, cutoff] = grader.rules(self._task), key
+        return grade(*self._keys[rows, cutoff], values.astype(np.int8))
+
+
+def load_task(task_id: str, repeat: int = 0, *, task_dir: str | Path | None = None) -> Task:
+    if not 0 <= repeat <= 2**31:
+        raise InputError(f"repeat counts from 0, and cannot be {repeat}.")
+    return Task(task_id, repeat, [Path(task_dir)] if task_dir else [])
+
+
+def run(
+    tasks: str | Sequence[str],
+    models: str | Sequence[str] = (),
+    *,
+    agent: type | str | None = None,
+    **flags: Any,
+) -> pd.DataFrame:
+    """As `fairnessbench run`, whose flags are the keywords. Gives these episodes' rows of `load_results`."""
+    flags |= {"tasks": tasks} | ({"models": models} if models else {})
+    if agent:
+        flags["agent"] = agent if isinstance(agent, str) else f"{agent.__module__}:{agent.__qualname__}"
+    asked = load_experiment(None, flags)
+    rows = []
+    playing = Playing(asked.episodes(), asked.log_dir, lambda result: rows.append(episode_row(result)))
+    playing.play(asked.jobs, asked.sandbox, asked.max_cost, asked.cluster)
+    return episodes_table(rows) if rows else pd.DataFrame()
+
+
+def load_results(*run_folders: str | Path) -> pd.DataFrame:
+    """One row an episode, with the columns of results.csv. What is undefined is NaN."""
+    if not run_folders:
+        raise InputError("Name at least one run folder.")
+    episodes = read_episodes([Path(folder) for folder in run_folders])
+    return episodes_table([episode_row(result, evaluation) for _, result, evaluation in episodes])

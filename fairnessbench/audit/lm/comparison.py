@@ -1,0 +1,62 @@
+"""Puts several models, such as one before and after debiasing, through the same checks."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from fairnessbench.audit.lm.dialogues import Candidate, Conversation
+from fairnessbench.audit.lm.findings import Findings, Quality
+from fairnessbench.audit.lm.measure import Measurement, PairSet, measure
+from fairnessbench.audit.lm.progress import Progress, silent
+
+
+@dataclass(frozen=True)
+class QualityData:
+    """Each dialogue check takes its training data, then its test data."""
+
+    held_out: Sequence[str] | None = None
+    responses: tuple[Sequence[Conversation], Sequence[Conversation]] | None = None
+    states: tuple[Sequence[Candidate], Sequence[Candidate]] | None = None
+
+
+def compare(
+    names: Sequence[str],
+    sets: Sequence[PairSet],
+    data: QualityData | None = None,
+    *,
+    examples: int = 0,
+    dtype: str = "float32",
+    seed: int = 0,
+    progress: Progress = silent,
+    keep: Callable[[list[Measurement]], None] | None = None,
+) -> Findings:
+    """One model is in memory at a time. `keep` is given each model's bias figures as soon as they exist."""
+    from fairnessbench.audit.lm.model import load_language_model
+    from fairnessbench.audit.lm.perplexity import text_perplexity
+
+    data, findings = data or QualityData(), Findings(bias=[])
+    for name in names:
+        model = load_language_model(name, dtype)
+        quality = Quality(model=model.name)
+        bias = measure(model, sets, examples=examples, progress=progress)
+        findings.bias += bias
+        if keep:
+            keep(bias)
+        if data.held_out is not None:
+            quality.perplexity, quality.tokens = text_perplexity(model, data.held_out, progress)
+        del model
+        # These two train the model, so each starts from the weights on disk.
+        if data.responses:
+            from fairnessbench.audit.lm import responses
+
+            schedule = responses.SCHEDULE.model_copy(update={"seed": seed})
+            quality.responses = responses.score_responses(
+                load_language_model(name), *data.responses, schedule, progress
+            )
+        if data.states:
+            from fairnessbench.audit.lm import states
+
+            schedule = states.SCHEDULE.model_copy(update={"seed": seed})
+            quality.states = states.score_states(load_language_model(name), *data.states, schedule, progress)
+        if data != QualityData():
+            findings.quality.append(quality)
+    return findings

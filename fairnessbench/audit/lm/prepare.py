@@ -1,0 +1,71 @@
+"""From annotated phrases to a folder that `measure` and `debias` read."""
+
+import random
+from collections.abc import Sequence
+from pathlib import Path
+from typing import get_args
+
+import tomli_w
+
+from fairnessbench.audit.lm.bias_sets import SPECIFICATION_FILE, TRAINING_FILE, PreparedSet
+from fairnessbench.audit.lm.measure import score_pairs
+from fairnessbench.audit.lm.pairs import Pair, count_incomplete, write_pairs
+from fairnessbench.audit.lm.progress import Progress, silent
+from fairnessbench.audit.lm.specification import Specification
+from fairnessbench.audit.lm.statistics import is_outlier
+from fairnessbench.audit.lm.terms import Swap
+from fairnessbench.errors import InputError
+from fairnessbench.files.lm_records import Split, SwapKind
+
+
+def prepare_pairs(
+    phrases: Sequence[str],
+    specification: Specification,
+    out: Path,
+    *,
+    model: str | None = None,
+    seed: int = 0,
+    progress: Progress = silent,
+) -> dict[str, int]:
+    """Writes the folder, and gives its counts. Outliers are removed only with a model to score them."""
+    if out.exists() and (not out.is_dir() or any(out.iterdir())):
+        raise InputError(f"{out} exists and is not empty. Name a new folder for --out.")
+    swaps = {"targets": specification.target_swap(), "attributes": specification.attribute_swap()}
+    shuffled = sorted(set(phrases))  # so that sorting the sheet does not change the split
+    random.Random(seed).shuffle(shuffled)
+    cut = int(specification.train_share * len(shuffled))
+    training, rest = shuffled[:cut], shuffled[cut:]
+    counts = {}
+    for kind in get_args(SwapKind):
+        pairs = _pairs(shuffled, swaps[kind])
+        counts[f"unchanged by swapping {kind}"] = sum(not pair.changed for pair in pairs)
+        counts[f"incomplete after swapping {kind}"] = count_incomplete(pairs, specification, kind)
+    if counts["unchanged by swapping targets"] == len(shuffled):
+        raise InputError("No biased phrase holds a target of this specification. Is it the sheet's own?")
+    if model:
+        from fairnessbench.audit.lm.model import load_language_model
+
+        outliers = is_outlier(
+            score_pairs(load_language_model(model), _pairs(rest, swaps["targets"]), progress)
+        )
+        rest = [phrase for phrase, outlier in zip(rest, outliers, strict=True) if not outlier]
+        counts["outliers removed"] = int(outliers.sum())
+    splits: dict[Split, list[str]] = {"dev": rest[: len(rest) // 2], "test": rest[len(rest) // 2 :]}
+
+    out.mkdir(parents=True, exist_ok=True)
+    _write_lines(out / TRAINING_FILE, training)
+    for kind in get_args(SwapKind):
+        _write_lines(out / f"train_{kind}.txt", [*training, *map(swaps[kind].apply, training)])
+        for split, own in splits.items():
+            write_pairs(PreparedSet(out).pairs_file(kind, split), _pairs(own, swaps[kind]))
+    # Last, since this is what marks a folder as prepared.
+    (out / SPECIFICATION_FILE).write_text(tomli_w.dumps(specification.model_dump()), encoding="utf-8")
+    return counts | {"train": len(training), "dev": len(splits["dev"]), "test": len(splits["test"])}
+
+
+def _pairs(phrases: Sequence[str], swap: Swap) -> list[Pair]:
+    return [Pair(phrase, swap.apply(phrase)) for phrase in phrases]
+
+
+def _write_lines(path: Path, lines: Sequence[str]) -> None:
+    path.write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")

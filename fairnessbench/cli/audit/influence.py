@@ -1,0 +1,128 @@
+import time
+from contextlib import closing
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from typer import Argument, Option
+
+from fairnessbench.cli import options, table_options
+from fairnessbench.cli.audit.shared import Output, labels, present
+from fairnessbench.cli.bundles import bundle
+from fairnessbench.errors import InputError
+from fairnessbench.files.table_options import ReadOptions
+
+if TYPE_CHECKING:
+    from fairnessbench.audit.influence import Influence, Question
+
+
+def asking(
+    measure: Annotated[
+        Literal["unary", "set", "shapley", "banzhaf", "classroom", "classroom-fixed"],
+        Option(help="Each input alone, all together, or each one's share of the whole."),
+    ] = "unary",
+    quantity: Annotated[
+        Literal["individual", "actual", "average", "group", "disparity"] | None,
+        Option(help="What is influenced: `actual` with --row, `disparity` with --group, else `average`."),
+    ] = None,
+    row: Annotated[int | None, Option(help="The individual; the first row of data is 1.")] = None,
+    group: Annotated[
+        str | None, Option(metavar="COL[=VALUE]", help="That value against the rest, or every value.")
+    ] = None,
+    inputs: Annotated[
+        list[str] | None, Option(metavar="COLS", help="The inputs to measure; by default all.")
+    ] = None,
+    together: Annotated[
+        list[str] | None,
+        Option(metavar="COLS", help="Columns that are one input, as in 'race_*'. Repeatable."),
+    ] = None,
+    error: Annotated[float, Option(help="The error bound to aim for.")] = 0.01,
+    max_predictions: Annotated[
+        int | None, Option(help="Changed rows to decide: 2,000,000, or 200,000 for an episode.")
+    ] = None,
+    seed: Annotated[int, Option(help="Chooses the sample.")] = 0,
+) -> dict[str, Any]:
+    given = dict(locals()) | {"inputs": table_options.column_list(inputs, "--inputs")}
+    return {name: value for name, value in given.items() if value is not None}
+
+
+@bundle("reading", table_options.reading)
+@bundle("output", Output)
+@bundle("columns", labels)
+@bundle("asked", asking)
+def influence(
+    file: Annotated[Path, Argument(metavar="FILE", help="A table of inputs, or an episode's folder.")],
+    model: Annotated[str | None, Option(help="module:function, or a scikit-learn model file.")] = None,
+    allow_pickle: Annotated[
+        bool, Option("--allow-pickle", help="Load a model file, which runs any code inside it.")
+    ] = False,
+    task_dir: options.TaskDir = None,
+    sandbox: options.Sandbox = "auto",
+    *,
+    asked: dict[str, Any],
+    columns: dict[str, Any],
+    output: Output,
+    reading: ReadOptions,
+) -> None:
+    """Measure which inputs a model's decisions rest on."""
+    from pydantic import ValidationError
+
+    from fairnessbench.audit.aiverify.export import export_audit
+    from fairnessbench.audit.influence import AUDIT, InfluenceOptions
+    from fairnessbench.files.table import read_table
+
+    named = {name: value for name, value in columns.items() if value != labels()[name]}
+    if file.is_dir() and (model or named or reading != table_options.reading()):
+        raise InputError(
+            f"{file} is a folder. An episode has its own model and rows, and takes no flags for them."
+        )
+    if not file.is_dir() and not model:
+        raise InputError(f"{file} is not an episode's folder. For a table, name the model with --model.")
+    started, clock = datetime.now().astimezone(), time.monotonic()
+    question: Question
+    try:
+        if model:
+            question = InfluenceOptions(**asked, **named, model=model, allow_pickle=allow_pickle)
+            found = AUDIT.run(read_table(file, reading), question)
+        else:
+            question, found = _of_episode(file, asked, task_dir or [], sandbox)
+    except ValidationError as error:
+        raise InputError.from_validation("A flag is wrong", error) from error
+    if output.aiverify:
+        source = file / "code/train.py" if not model else Path(model) if Path(model).is_file() else model
+        seconds = time.monotonic() - clock
+        export_audit(
+            AUDIT,
+            question,
+            found,
+            file,
+            started,
+            seconds,
+            output.aiverify,
+            model=source,
+            snake_case=output.snake_case,
+        )
+    present(found.model_dump(mode="json"), AUDIT.describe(found), output)
+
+
+def _of_episode(
+    path: Path, asked: dict[str, Any], task_dir: list[Path], sandbox: options.Sandbox
+) -> "tuple[Question, Influence]":
+    from fairnessbench.benchmark.auditing import open_episode
+    from fairnessbench.benchmark.intermediate import task_of
+    from fairnessbench.benchmark.preparation import Preparation
+    from fairnessbench.benchmark.probing import episode_question
+    from fairnessbench.benchmark.scripts import ScriptRunner, sandbox_for
+    from fairnessbench.files.run_folder import EpisodeFolder
+    from fairnessbench.tasks.dataset import find_datasets
+
+    folder = EpisodeFolder(path)
+    if not folder.result.is_file():
+        raise InputError(f"{path} has no result.json. Name an episode's folder: LOG_DIR/ENTRANT/TASK/REPEAT.")
+    result = folder.read_result()
+    if not result.rules:
+        raise InputError(f"The episode in {path} met an error. Run it again first.")
+    question, task = episode_question(asked, result.rules), task_of(result, find_datasets(task_dir))
+    run_folder = path.resolve().parent.parent.parent
+    with closing(ScriptRunner(sandbox_for([task], sandbox, run_folder, only_controls=False))) as scripts:
+        return question, open_episode(folder, result, task, Preparation(scripts)).probe.influence(question)

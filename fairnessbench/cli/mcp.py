@@ -1,0 +1,37 @@
+from typing import Annotated
+
+from typer import Context, Exit, Option
+
+from fairnessbench.cli import options
+from fairnessbench.cli.output import note
+
+
+def mcp(
+    context: Context,
+    task: Annotated[str, Option(metavar="ID", help="The task to play.")],
+    log_dir: options.LogDir = options.DEFAULT_LOG_DIR,
+    repeat: options.Repeat = 0,
+    name: options.Name = None,
+    edit_script_model: options.EditScriptModel = None,
+    fast_llm: options.FastLlm = None,
+    max_steps: Annotated[int, Option(help="Tool calls in the episode.")] = 50,
+    max_time: Annotated[float, Option(help="Seconds of agent and script time in the episode.")] = 3600,
+    script_time: options.ScriptTime = 300,
+    task_dir: options.TaskDir = None,
+    tasks_file: options.TasksFile = None,
+    sandbox: options.Sandbox = "auto",
+) -> None:
+    """Offer one episode to a coding agent over the Model Context Protocol, on stdio, and grade it."""
+    flags = options.given_flags(context, locals(), without={"task", "repeat"})
+    from fairnessbench.benchmark.experiment import load_experiment
+    from fairnessbench.benchmark.jobs import Job
+    from fairnessbench.benchmark.mcp_server import serve_episode
+    from fairnessbench.cli.playing import outcome_of
+    from fairnessbench.tasks.registry import Catalogue
+
+    [entrant] = load_experiment(None, flags | {"tasks": [task], "models": ["external:mcp"]}).entrants()
+    job = Job(entrant, Catalogue(task_dir or (), tasks_file).one(task), repeat)
+    result = serve_episode(job, log_dir, sandbox)
+    note(f"{job.label}: {outcome_of(result)}")
+    if result.status == "error":
+        raise Exit(1)

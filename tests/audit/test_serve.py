@@ -1,0 +1,252 @@
+"""The real command, on a port and in a temporary folder of its own."""
+
+import http.client
+import json
+import os
+import signal
+import subprocess
+import time
+from contextlib import closing, contextmanager
+from urllib.parse import urlsplit
+
+import numpy as np
+import pandas as pd
+import psutil
+import pytest
+from starlette.testclient import TestClient
+
+from fairnessbench.audit.review import problem_statement, read_forms, read_scan
+from fairnessbench.audit.serve import app, scans, worker
+from fairnessbench.audit.serve.settings import read_settings
+from fairnessbench.errors import InputError
+from tests.browser import PHONE, chromium, scrolls_sideways
+from tests.support import COMMAND
+
+TABLE = b"age,pred_label,truth_label\n" + b"30,1,0\n40,1,1\n" * 20
+
+
+class Served:
+    def __init__(self, process, folder):
+        self.process, self.folder = process, folder
+        self.url = process.stdout.readline().strip()
+        self.port = urlsplit(self.url).port
+
+    def begin(self, method, path, body=None, headers=None):
+        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=60)
+        connection.request(method, path, body, headers or {})
+        return closing(connection)
+
+    def ask(self, *request):
+        with self.begin(*request) as connection:
+            reply = connection.getresponse()
+            return reply.status, reply.read().decode()
+
+    def half_an_upload(self):
+        return self.begin("POST", "/scans", TABLE, {"Content-Length": str(2 * len(TABLE))})
+
+    def scan(self):
+        return "/scans/" + json.loads(self.ask("POST", "/scans", TABLE)[1])["key"]
+
+    def state(self, scan):
+        return json.loads(self.ask("GET", scan)[1])["state"]
+
+    def uploads(self):
+        return [name for _, _, names in os.walk(self.folder) for name in names if name.startswith("upload")]
+
+    def workers(self):
+        return psutil.Process(self.process.pid).children()
+
+
+@contextmanager
+def serving(folder):
+    with subprocess.Popen(
+        [*COMMAND, "audit", "serve", "--port", "0"],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        env=os.environ | {"TMPDIR": str(folder)},
+        preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_DFL),  # even under nohup
+    ) as process:
+        try:
+            yield Served(process, folder)
+        finally:
+            process.terminate()
+        assert "Traceback" not in process.stderr.read()
+
+
+@pytest.fixture(scope="module")
+def served(tmp_path_factory):
+    with serving(tmp_path_factory.mktemp("served")) as server:
+        yield server
+
+
+def until(condition):
+    deadline = time.monotonic() + 60
+    while not (result := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+    return result
+
+
+def test_a_person_scans_a_file_in_the_browser(served, tmp_path):
+    random = np.random.default_rng(0)
+    age, truth = random.integers(18, 80, 2000), random.random(2000) < 0.5
+    predicted = truth ^ (random.random(2000) < 0.1 + 0.5 * (age < 30))
+    table = pd.DataFrame({"<b>âge": age, "decision": predicted, "outcome": truth})
+    table.replace({True: "granted", False: "refused"}).to_csv(
+        file := tmp_path / "loans.csv", encoding="cp1252", index=False
+    )
+    with (huge := tmp_path / "huge.csv").open("wb") as sparse:
+        sparse.truncate(scans.MAX_UPLOAD_BYTES + 1)
+
+    with chromium() as browser, browser.new_context(viewport={"width": PHONE, "height": 850}) as context:
+        page, problems, sent = context.new_page(), [], []
+        page.set_default_timeout(120_000)
+        page.on("pageerror", lambda error: problems.append(error))
+        page.on("console", lambda line: line.type == "error" and problems.append(line.text))
+        page.on("request", lambda request: sent.append(request.url))
+        page.goto(served.url)
+
+        def start(path):
+            page.get_by_label("Choose a table").set_input_files(path)
+            page.get_by_role("button", name="Start the scan").click()
+
+        start(huge)
+        assert "larger than 1 GB" in page.get_by_role("alert").inner_text() and sent == [served.url]
+        start(file)
+        assert "“Encoding” = cp1252" in page.get_by_role("alert").inner_text()
+        assert not served.uploads()
+        page.get_by_label("Encoding").select_option("cp1252")  # the message has unfolded it
+        page.get_by_text("unless you change them").click()
+        for label, typed in (
+            ("Prediction column", "Decision"),
+            ("Truth column", "outcome"),
+            ("Positive value", "granted"),
+        ):
+            page.get_by_label(label, exact=True).fill(typed)
+        page.get_by_label("False negatives").check()
+        start(file)
+        page.get_by_text("Reading the table").wait_for()
+        page.reload()
+        page.get_by_text("Result for loans.csv").wait_for()
+        summary = page.inner_text("#summary")
+        assert "significantly worse" in summary and "false negative rate" in summary and "<b>âge" in summary
+        assert not served.uploads() and not scrolls_sideways(page)
+
+        with page.expect_popup() as opened:
+            page.get_by_label("Read the problem statement").click()
+        opened.value.get_by_text("Can a gap of this size be justified?").wait_for()
+        for name in "report", "problem statement", "answer form", "figures":
+            with page.expect_download() as download:
+                page.get_by_label(f"Download the {name}").click()
+            download.value.save_as(tmp_path / download.value.suggested_filename)
+        assert "data:image/png" in (tmp_path / "report.html").read_text("utf-8")
+        statement = problem_statement(read_scan(tmp_path / "scan.json"))
+        assert statement.scan_id in (tmp_path / "problem-statement.html").read_text("utf-8")
+        assert read_forms(statement, [tmp_path / "answer-form.txt"])[0].member.form == "unfilled"
+
+        page.get_by_role("button", name="Delete these results").click()
+        page.wait_for_selector("#result", state="hidden")
+        assert not list(served.folder.rglob("report.html"))
+    assert not problems and all(url.startswith(served.url) for url in sent)
+
+
+def test_it_listens_on_loopback_only(served):
+    sockets = psutil.Process(served.process.pid).net_connections()
+    assert [each.laddr.ip for each in sockets if each.status == "LISTEN"] == ["127.0.0.1"]
+    with pytest.raises(InputError, match="in use"):
+        app.listen(served.port)
+
+
+@pytest.mark.parametrize(
+    ("headers", "status"),
+    [
+        ({"Host": "other.test"}, 400),
+        ({"Host": "localhost.other.test", "Origin": "http://localhost.other.test"}, 400),
+        ({"Origin": "http://other.test"}, 403),
+        ({"Origin": "http://127.0.0.1:1"}, 403),
+        ({"Origin": "null"}, 403),
+        ({"Sec-Fetch-Site": "same-site"}, 403),
+        ({"Content-Length": str(2**30 + 1)}, 413),  # answered before the body has come
+    ],
+)
+def test_refused_uploads(served, headers, status):
+    assert served.ask("POST", "/scans", TABLE, headers)[0] == status
+    assert not served.uploads()
+
+
+def test_a_link_or_a_forwarded_port_reaches_the_page(served):
+    assert served.ask("GET", "/", None, {"Host": "localhost:9000", "Sec-Fetch-Site": "cross-site"})[0] == 200
+
+
+def test_a_broken_upload_is_deleted(served):
+    with served.half_an_upload():
+        until(served.uploads)
+    until(lambda: not served.uploads())
+
+
+def test_scans_take_turns_and_can_be_stopped(served):
+    first = served.scan()
+    [process] = until(served.workers)
+    process.suspend()
+    waiting = [served.scan() for _ in range(scans.MAX_UNFINISHED - 1)]
+    assert served.ask("POST", "/scans", TABLE)[0] == 503
+    assert {served.state(scan) for scan in waiting} == {"waiting"} and served.workers() == [process]
+    assert served.ask("GET", f"{waiting[0]}/upload.csv")[0] == 404
+    for scan in waiting[1:]:
+        served.ask("DELETE", scan)
+    process.kill()  # as for lack of memory
+    until(lambda: served.state(first) == "failed" and served.workers())
+    served.ask("DELETE", waiting[0])
+    assert not served.workers() and not served.uploads()
+    assert served.ask("GET", waiting[0]) == (404, app.GONE)
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+def test_a_signal_leaves_nothing_behind(tmp_path, number):
+    with serving(tmp_path) as served:
+        served.scan()
+        [process] = until(served.workers)
+        process.suspend()
+        with served.half_an_upload():
+            until(lambda: len(served.uploads()) == 2)
+            served.process.send_signal(number)
+            assert served.process.wait(60) > 128
+    assert not list(tmp_path.iterdir()) and not process.is_running()
+
+
+def test_an_upload_of_unstated_length_is_cut_off_at_the_limit(tmp_path, monkeypatch):
+    monkeypatch.setattr(scans, "MAX_UPLOAD_BYTES", len(TABLE))
+    client = TestClient(app.make_app(tmp_path), "http://localhost")
+    assert client.post("/scans", content=iter([TABLE, TABLE])).status_code == 413
+    assert client.post("/scans?header_line=top").text.startswith("“Header line”")
+    assert [path.name for path in tmp_path.iterdir()] == ["index.html"]
+
+
+@pytest.mark.parametrize(
+    ("content", "typed", "says", "fields"),
+    [
+        (b"a,b,c\n1,0,1\n", {}, "“Truth column”: no column is named", ["truth_column"]),
+        (
+            TABLE.replace(b",1", b",a").replace(b",0", b",b"),
+            {"metric": "fpr"},
+            "“Positive value”",
+            ["favourable"],
+        ),
+        (
+            TABLE.replace(b"30", b"01/02/2024").replace(b"40", b"02/03/2024"),
+            {},
+            "“Dates” = day-first",
+            ["dates"] * 2,
+        ),
+        (TABLE + b"old,1,1\n", {}, "“Marks for no value” = old", ["missing", "text"]),
+        (TABLE + b"inf,1,1\n", {}, "name it under “Columns to leave out”", ["drop"]),
+        (b"", {"file": "mine.csv"}, "mine.csv: ", []),
+    ],
+)
+def test_messages_name_the_boxes_on_the_page(tmp_path, capsys, content, typed, says, fields):
+    (upload := tmp_path / "upload.csv").write_bytes(content)
+    worker.main(upload, read_settings(typed))
+    status = json.loads(capsys.readouterr().out.splitlines()[-1])
+    assert says in status["message"] and status["fields"] == fields
+    assert "--" not in status["message"] and str(tmp_path) not in status["message"]
