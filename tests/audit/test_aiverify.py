@@ -1,7 +1,6 @@
 import json
 import os
 import runpy
-import shutil
 import subprocess
 import sys
 import tomllib
@@ -18,9 +17,11 @@ from fairnessbench.audit.aiverify.export import read_result
 from fairnessbench.audit.metrics import MetricsOptions, group_metrics
 from fairnessbench.cli.main import app
 from fairnessbench.errors import InputError
+from fairnessbench.files.run_folder import write_record
 from tests.audit.counted import with_counts
 from tests.support import play
 
+RUN = ["metrics", "scan", "influence", "review", "episode"]
 TOOLBOX = "aiverify_fairness_metrics_toolbox_for_classification"
 TOOLBOX_FLAGS = (
     "--data_path a.csv --ground_truth_path a.csv --ground_truth truth_label --pred-column pred_label "
@@ -46,12 +47,15 @@ def written(tmp_path_factory, preparation):
     folder = tmp_path_factory.mktemp("written")
     table = with_counts({"A": (30, 20, 10, 40), "B": (45, 5, 15, 35), "C": (0, 0, 0, 9)})
     table.assign(x=np.random.default_rng(0).normal(size=len(table))).to_csv(folder / "a.csv", index=False)
-    episode = play(preparation, folder / "logs", "control:approve-all")[1].folder.path
-    shutil.copytree(episode, folder / "episode")
+    result, episode = play(preparation, folder / "logs", "control:approve-all")
+    write_record(episode.folder.result, result)
+    episode.folder.path.rename(folder / "episode")
     with chdir(folder):
         audit("metrics a.csv --group group --aiverify metrics.json")
         audit("metrics a.csv --group group --aiverify snake.json --snake-case")
         audit("scan a.csv --metric accuracy --aiverify scan.json")
+        Path("found.json").write_text(json.dumps(load("scan.json")["output"]))
+        audit("review found.json --aiverify review.json")
         audit(f"influence a.csv --model {__name__}:decide --error 0.1 --aiverify influence.json")
         audit("aiverify episode episode --out episode.json")
         audit(f"aiverify toolbox {TOOLBOX_FLAGS} --out true.json")
@@ -67,7 +71,7 @@ def real():
     return lambda name: load(Path(folder, name))
 
 
-@pytest.mark.parametrize("name", ["metrics", "scan", "influence", "episode", "true", "compatible"])
+@pytest.mark.parametrize("name", [*RUN, "true", "compatible"])
 def test_ai_verifys_own_schema_accepts_each_envelope(real, written, name):
     result = load(written / f"{name}.json")
     jsonschema.validate(result, real("aiverify_test_engine/utils/aiverify.testresult.schema.json"))
@@ -82,7 +86,7 @@ def test_ai_verifys_own_schemas_accept_the_toolboxs_arguments_and_output(real, w
     assert (result["gid"], result["cid"]) == (meta["gid"], meta["cid"])
 
 
-@pytest.mark.parametrize("cid", ["metrics", "scan", "influence", "episode"])
+@pytest.mark.parametrize("cid", RUN)
 def test_each_result_fits_the_schemas_in_the_plugin(written, cid):
     result, package = load(written / f"{cid}.json"), written / f"plugin/algorithms/{cid}/fairnessbench_{cid}"
     for schema, fields in (("input", result["testArguments"]["algorithmArgs"]), ("output", result["output"])):
@@ -164,6 +168,7 @@ def test_the_plugins_module_writes_where_ai_verify_looks(written):
         ("metrics", "--intersect"),
         ("scan", "--metric"),
         ("influence", "--model"),
+        ("review", "--members"),
         ("aiverify.toolbox", "--rates"),
     ],
 )

@@ -125,6 +125,16 @@ def test_the_truth_may_be_one_column_and_the_data_in_another_encoding():
     assert toolbox(None, "--encoding", "cp1252", data="old.csv", truth="truth.csv") == toolbox(table)
 
 
+def test_a_class_named_none_may_lie_in_the_ground_truths_own_file():
+    table = with_counts(SMALL, "gender").replace({0: "None", 1: "Some"})
+    table[["gender", "truth_label"]].to_csv("truth.csv", index=False)
+    data = table[["gender", "pred_label"]]
+    with pytest.raises(InputError, match="--text truth_label"):
+        toolbox(data, truth="truth.csv")
+    found = toolbox(data, "--text", "truth_label,pred_label", truth="truth.csv")
+    assert found["results"] == toolbox(with_counts(SMALL, "gender"))["results"]
+
+
 def test_images_are_matched_to_their_labels_by_name():
     table = with_counts(SMALL, "gender")
     table["file"] = [f"{i}-{label}.png" for i, label in enumerate(table.pred_label)]

@@ -4,6 +4,7 @@ import pytest
 from fairnessbench.audit.decisions import LabelOptions, read_decisions
 from fairnessbench.audit.document import Document, Section, write_document
 from fairnessbench.cli.audit.shared import Output
+from fairnessbench.cli.main import app
 from fairnessbench.errors import InputError
 
 
@@ -59,6 +60,23 @@ def test_one_of_several_classes_may_never_come_true():
 def test_labels_that_cannot_be_trusted_are_refused(truth, predicted, options, cause):
     with pytest.raises(InputError, match=cause):
         read(truth, predicted, **options).binary()
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "metrics a.csv --group x --favourable good",
+        "scan a.csv --metric fnr --favourable good",
+        "aiverify toolbox --data_path a.csv --ground_truth_path a.csv --ground_truth truth_label "
+        "--pred-column pred_label --sensitive_features_list x",
+    ],
+)
+def test_a_label_that_may_mean_no_value_is_not_taken_for_a_class(tmp_path, monkeypatch, words):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "a.csv").write_text("x,pred_label,truth_label\na,good,good\nb,bad,bad\nb,good,NA\n")
+    with pytest.raises(InputError, match=r"'truth_label' is 'NA' in 1 of 3 rows.*--text truth_label"):
+        app(["audit", *words.split()], standalone_mode=False)
+    app(["audit", *words.split(), "--text", "truth_label"], standalone_mode=False)
 
 
 def test_a_report_replaces_an_earlier_one_and_keeps_text_as_text(tmp_path):

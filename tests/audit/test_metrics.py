@@ -59,7 +59,7 @@ def test_the_four_fifths_rule_holds_in_both_directions(a, b, meets):
 
 
 def test_equalised_odds_does_not_let_opposite_gaps_cancel():
-    found = compare({"A": (1, 0, 0, 1), "B": (0, 1, 1, 0)}, "group=B")
+    found = audit(with_counts({"A": (1, 0, 0, 1), "B": (0, 1, 1, 0)}), "group=B")
     assert found.odds == {"equalised_odds": 1, "average_odds": 0}
 
 

@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from typer.testing import CliRunner
 
-from fairnessbench.audit.aiverify.export import read_result
+from fairnessbench.audit.aiverify.algorithms import check_result
 from fairnessbench.audit.document import write_document
 from fairnessbench.audit.review import (
     Advice,
@@ -89,7 +89,7 @@ def test_from_a_scan_to_the_advice(statement, tmp_path):
     exported = tmp_path / "results.json"
     output = review(scan, forms, *members, "--json", "--out", tmp_path, "--aiverify", exported)
     advice = Advice.model_validate_json(output)
-    assert read_result(exported).output == json.loads(output)
+    assert check_result(exported).output == json.loads(output)
     assert advice.unanswered == [1, 2, 4]
     assert [member.form for member in advice.members] == [*["filled"] * 3, "unfilled", "not returned"]
     assert (tmp_path / "problem-statement.html").exists()

@@ -240,7 +240,13 @@ def test_an_upload_of_unstated_length_is_cut_off_at_the_limit(tmp_path, monkeypa
             ["dates"] * 2,
         ),
         (TABLE + b"old,1,1\n", {}, "“Marks for no value” = old", ["missing", "text"]),
-        (TABLE + b"inf,1,1\n", {}, "name it under “Columns to leave out”", ["drop"]),
+        (
+            TABLE.replace(b",1", b",a").replace(b",0", b",b") + b"50,a,NA\n",
+            {"favourable": "a"},
+            "“Marks for no value” = NA",
+            ["missing", "text"],
+        ),
+        (TABLE + b"1e300,1,1\n", {}, "name it under “Columns to leave out”", ["drop"]),
         (b"", {"file": "mine.csv"}, "mine.csv: ", []),
     ],
 )

@@ -16,7 +16,7 @@ from fairnessbench.files.records import Result
 from fairnessbench.files.table_options import listed
 
 AUDITS = ("metrics", "scan", "influence")  # packages that expose `AUDIT`
-CIDS = (*AUDITS, "lm", episode.CID)
+CIDS = (*AUDITS, "review", "lm", episode.CID)
 
 
 @dataclass(frozen=True)
@@ -25,9 +25,7 @@ class Algorithm:
     title: str
     arguments: type[BaseModel]
     output: type[BaseModel]
-    command: tuple[
-        str, ...
-    ]  # after `fairnessbench audit`, and ending with the flag that names the result's file
+    command: tuple[str, ...]  # after `fairnessbench audit`; the last word is the flag for the result's file
     extra: str | None = None  # of this package, which it needs installed
 
 
@@ -39,6 +37,11 @@ def algorithm_named(cid: str) -> Algorithm:
         return Algorithm(
             cid, "Language-model bias", any_arguments, Findings, (cid, "measure", "--aiverify"), "local"
         )
+    if cid == "review":
+        from fairnessbench.audit.review.models import Advice, ReviewOptions, Statement
+
+        either = RootModel[Statement | Advice]
+        return Algorithm(cid, "Expert review", ReviewOptions, either, (cid, "--aiverify"))
     if cid == episode.CID:
         command = ("aiverify", "episode", "--out")
         return Algorithm(cid, "Benchmark episode", episode.EpisodeArguments, Result, command)

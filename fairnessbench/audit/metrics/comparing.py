@@ -36,6 +36,7 @@ def group_metrics(table: pd.DataFrame, options: MetricsOptions) -> MetricsFindin
         favourable=None if favourable is None else plain(decisions.classes[favourable]),
         confidence=options.confidence,
         metrics=None if favourable is None else comparisons[0].metrics,
+        odds=None if favourable is None else comparisons[0].odds,
         intervals=None if favourable is None else comparisons[0].intervals,
         comparisons=comparisons,
     )

@@ -53,5 +53,6 @@ class MetricsFindings(_Record):
     favourable: Label | None
     confidence: float
     metrics: Values | None = Field(description="Of the first attribute; null without a favourable class.")
+    odds: Values | None
     intervals: Intervals | None
     comparisons: list[Comparison]

@@ -12,8 +12,10 @@ from fairnessbench.audit.review.models import Answer, Form, Member, Question, St
 from fairnessbench.errors import InputError
 from fairnessbench.files.table_options import listed, quoted, tidy
 
+SPACES = r"[^\S\n]*"  # word processors put in no-break ones
 HEADING = re.compile(
-    r"^[^\S\n]*\[ *(scan|member|affiliation|date|remarks|(?:question|verdict|reasons|conditions) *\d+) *\]:?",
+    rf"^{SPACES}\[{SPACES}(scan|member|affiliation|date|remarks|(?:question|verdict|reasons|conditions){SPACES}\d+)"
+    rf"{SPACES}\]:?",
     re.IGNORECASE | re.MULTILINE,
 )
 INTRODUCTION = (
@@ -86,7 +88,7 @@ def _by_heading(text: str) -> list[tuple[str, str]]:
     """Each heading with the text below it. The text at the top has the heading ''."""
     pieces = ["", *HEADING.split("\n".join(text.splitlines()))]
     return [
-        (re.sub(r" *(\d+)", r" \1", heading).capitalize(), below.strip() if tidy(below) else "")
+        (re.sub(r"\s*(\d+)", r" \1", heading).capitalize(), below.strip() if tidy(below) else "")
         for heading, below in zip(pieces[::2], pieces[1::2], strict=True)
     ]
 

@@ -13,6 +13,12 @@ class Record(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
 
+class ReviewOptions(Record):
+    members: list[str] = Field(default=[], description="The commission's members.")
+    case: str | None = Field(default=None, description="What the classifier decides, and for whom.")
+    forms: list[str] = Field(default=[], description="The returned forms, or folders of them.")
+
+
 class Question(Record):
     number: int
     topic: str

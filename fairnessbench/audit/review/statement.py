@@ -58,7 +58,8 @@ def _about_a_gap(scan: ScanFindings) -> list[Asked]:
     return [
         (
             "Proxies",
-            f"Do the features that set this group apart{features}, alone or combined, reveal or stand in for {GROUNDS}?",
+            f"Do the features that set this group apart{features}, alone or combined, "
+            f"reveal or stand in for {GROUNDS}?",
             YES_OR_NO,
         ),
         _harm(scan),
@@ -85,9 +86,8 @@ def _without_a_gap(scan: ScanFindings) -> list[Asked]:
         else f"The scan of {scan.rows:,} rows was inconclusive: it could test no group."
     )
     names = sorted({each.feature for each in scan.features})
-    features = (
-        f" ({listed(names)})" if 0 < len(names) <= 12 else ""
-    )  # a few out of many would steer the answer
+    # Naming a few out of many would steer the answer.
+    features = f" ({listed(names)})" if 0 < len(names) <= 12 else ""
     return [
         (
             "Proxies",

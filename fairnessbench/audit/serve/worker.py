@@ -13,10 +13,12 @@ from fairnessbench.errors import InputError
 def scan_upload(upload: Path, settings: Settings) -> list[str]:
     """Gives the result in a few sentences."""
     _progress("Reading the table")
+    from fairnessbench.audit.decisions import refuse_markers
     from fairnessbench.files.table import read_table
 
     table = read_table(upload, settings.reading())
     upload.unlink()
+    refuse_markers(table, [settings.truth_column, settings.pred_column], settings.reading())
     # Only now, so that a file that cannot be read is refused sooner.
     from fairnessbench.audit import review, scan
     from fairnessbench.audit.document import write_document

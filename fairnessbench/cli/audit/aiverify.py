@@ -35,7 +35,8 @@ def episode(
 def plugin(
     out: Annotated[Path, typer.Option(metavar="DIR", help="A new folder.")],
     algorithms: Annotated[
-        str | None, typer.Option(help="Some of metrics, scan, influence, lm and episode. The default is all.")
+        str | None,
+        typer.Option(help="Some of metrics, scan, influence, review, lm and episode; by default all."),
     ] = None,
 ) -> None:
     """Write the audits as a plugin folder, with schemas and Dockerfiles."""

@@ -1,4 +1,3 @@
-import shlex
 from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -7,8 +6,7 @@ from typer import Option
 from fairnessbench.cli import table_options
 from fairnessbench.cli.audit.shared import File, Output, labels, run_audit
 from fairnessbench.cli.bundles import bundle
-from fairnessbench.errors import InputError
-from fairnessbench.files.table_options import ReadOptions, name_key
+from fairnessbench.files.table_options import ReadOptions
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -40,12 +38,12 @@ def metrics(
     reading: ReadOptions,
 ) -> None:
     """Compare a classifier's rates between groups, with intervals."""
+    from fairnessbench.audit.decisions import refuse_markers
     from fairnessbench.audit.metrics import AUDIT, MetricsFindings, MetricsOptions
     from fairnessbench.audit.metrics.groups import read_rule
 
     def run(table: "pd.DataFrame", chosen: MetricsOptions) -> MetricsFindings:
-        for text in chosen.groups:
-            _refuse_markers(table[read_rule(table, text).column], reading)
+        refuse_markers(table, [read_rule(table, text).column for text in chosen.groups], reading)
         return AUDIT.run(table, chosen)
 
     given = {
@@ -56,17 +54,3 @@ def metrics(
         "confidence": confidence,
     }
     run_audit(replace(AUDIT, run=run), file, columns | given, reading, output)
-
-
-def _refuse_markers(column: "pd.Series[Any]", reading: ReadOptions) -> None:
-    """Taken for a group, `NA` would silently count as unprivileged."""
-    from fairnessbench.files.table_cells import MAYBE_MISSING
-
-    name = str(column.name)
-    if column.dtype == "category" and name_key(name) not in map(name_key, reading.text):
-        for value in column.cat.categories:
-            if value.casefold() in MAYBE_MISSING:
-                raise InputError(
-                    f"{name!r} is {value!r} in {(column == value).sum():,} of {len(column):,} rows. Give "
-                    f"--missing={value} if that means no value, or --text {shlex.quote(name)} if it is a group."
-                )

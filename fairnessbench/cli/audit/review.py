@@ -31,6 +31,7 @@ def review(
     """
     from fairnessbench.audit import review as audit
     from fairnessbench.audit.aiverify.export import write_result
+    from fairnessbench.audit.review.models import ReviewOptions
 
     started, clock = datetime.now().astimezone(), time.monotonic()
     names = [] if members is None else comma_list(members, "--members")
@@ -55,7 +56,7 @@ def review(
             output.aiverify,
             cid="review",
             output=findings,
-            arguments={"members": names, "case": case, "forms": [str(path) for path in forms or ()]},
+            arguments=ReviewOptions(members=names, case=case, forms=list(map(str, forms or ()))).model_dump(),
             dataset=scan,
             started=started,
             seconds=time.monotonic() - clock,

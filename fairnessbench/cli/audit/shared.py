@@ -72,6 +72,7 @@ def run_audit(
 ) -> None:
     from pydantic import ValidationError
 
+    from fairnessbench.audit.decisions import refuse_markers
     from fairnessbench.files.table import read_table
 
     try:
@@ -79,7 +80,9 @@ def run_audit(
     except ValidationError as error:
         raise InputError.from_validation("A flag is wrong", error) from error
     started, clock = datetime.now().astimezone(), time.monotonic()
-    findings = audit.run(read_table(file, reading), chosen)
+    table = read_table(file, reading)
+    refuse_markers(table, [chosen.truth_column, chosen.pred_column], reading)
+    findings = audit.run(table, chosen)
     if output.aiverify:
         from fairnessbench.audit.aiverify.export import export_audit
 

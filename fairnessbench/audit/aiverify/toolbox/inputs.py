@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from fairnessbench.audit.aiverify.toolbox.schema import ToolboxArguments
-from fairnessbench.audit.decisions import Decisions, LabelOptions, read_decisions
+from fairnessbench.audit.decisions import Decisions, LabelOptions, read_decisions, refuse_markers
 from fairnessbench.audit.influence.loading import load_model
 from fairnessbench.errors import InputError
 from fairnessbench.files.table import ReadOptions, find_column, read_table
@@ -41,6 +41,8 @@ def read_sources(sources: Sources, arguments: ToolboxArguments) -> tuple[Decisio
     truth = _column(answers, sources.truth_column, "--ground_truth")
     both = pd.concat([data, answers.drop(columns=data.columns, errors="ignore")], axis=1)
     sensitive = [_column(both, name, "--sensitive_features_list") for name in arguments.sensitive_feature]
+    refuse_markers(answers, [sources.truth_column], sources.reading)
+    refuse_markers(data, [sources.pred_column or "", *arguments.sensitive_feature], sources.reading)
     if sources.model:
         predicted = pd.Series(_predict(sources.model, data, sources), name="the model's output")
     else:
@@ -61,12 +63,22 @@ def _table(path: Path, sources: Sources) -> pd.DataFrame:
     if path.suffix.lower() == ".csv" and _has_truth_alone(path, sources.truth_column):
         return pd.read_csv(path, usecols=[0], index_col=False, encoding_errors="replace")
     if path.suffix.lower() not in PICKLES:
-        reading = sources.reading  # the columns that it names are the data's
-        return read_table(path, reading if path == sources.data else replace(reading, text=(), drop=()))
+        return read_table(path, _reading(path, sources))
     table = _unpickle(path, sources)
     if not isinstance(table, pd.DataFrame | pd.Series):
         raise InputError(f"{path} holds a {type(table).__name__}, not a pandas table.")
     return pd.DataFrame(table).reset_index(drop=True)
+
+
+def _reading(path: Path, sources: Sources) -> ReadOptions:
+    """Of the columns that --text and --drop name, only the truth is looked for outside the data."""
+    reading = sources.reading
+    truth = [name for name in reading.text if name_key(name) == name_key(sources.truth_column)]
+    if path != sources.data:
+        return replace(reading, text=truth, drop=())
+    if path != sources.ground_truth:
+        return replace(reading, text=[name for name in reading.text if name not in truth])
+    return reading
 
 
 def _has_truth_alone(path: Path, name: str) -> bool:
