@@ -1,11 +1,12 @@
 """A language model's bias figures, and where a run folder keeps them. docs/audit-lm.md describes each field."""
 
 import hashlib
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Literal
 
 from pydantic import BaseModel
 
+from fairnessbench import __version__
 from fairnessbench.files.records import FORMAT_VERSION
 from fairnessbench.files.run_folder import read_record, slug, write_record
 
@@ -75,23 +76,47 @@ class BiasTest(BaseModel):
         }
 
 
-class StoredBiasTest(BaseModel):
+class Check(BaseModel):
+    """One figure of how well a model works, such as its perplexity on held-out text."""
+
+    model: str
+    name: str
+    value: float | None
+    data: str  # the user's files
+
+
+class StoredFigure(BaseModel):
     format_version: int = FORMAT_VERSION
-    harness: str
+    harness: str = __version__
     dtype: str
-    test: BiasTest
+    figure: BiasTest | Check
 
 
-def store_bias_test(log_dir: Path, record: StoredBiasTest) -> None:
-    """Replaces the same model's earlier figures for the same pairs."""
-    key = "_".join((record.test.model, record.test.demographic, record.test.split, record.test.swap))
+def store_figure(log_dir: Path, figure: BiasTest | Check, dtype: str) -> None:
+    """Replaces the same model's earlier figure for the same data."""
+    key = figure_key(figure)
     (log_dir / FOLDER).mkdir(parents=True, exist_ok=True)
     name = f"{slug(key)[-120:]}-{hashlib.sha256(key.encode()).hexdigest()[:8]}.json"
-    write_record(log_dir / FOLDER / name, record)
+    write_record(log_dir / FOLDER / name, StoredFigure(dtype=dtype, figure=figure))
 
 
-def stored_bias_tests(log_dir: Path) -> list[BiasTest]:
-    return [read_record(path, StoredBiasTest).test for path in sorted((log_dir / FOLDER).glob("*.json"))]
+def stored_figures(log_dir: Path) -> list[BiasTest | Check]:
+    return [read_record(path, StoredFigure).figure for path in sorted((log_dir / FOLDER).glob("*.json"))]
+
+
+def figure_key(figure: BiasTest | Check) -> str:
+    about = (
+        (figure.data, figure.name)
+        if isinstance(figure, Check)
+        else (figure.demographic, figure.split, figure.swap)
+    )
+    return "_".join((model_key(figure.model), *about))
+
+
+def model_key(name: str) -> str:
+    """The same for hf:tuned, hf:./tuned and hf:tuned/."""
+    provider, _, source = name.partition(":")
+    return f"{provider}:{PurePath(source)}"
 
 
 def _direction(t: float | None, p: float | None) -> str:

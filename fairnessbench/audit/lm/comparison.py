@@ -2,11 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from importlib.util import find_spec
 
 from fairnessbench.audit.lm.dialogues import Candidate, Conversation
 from fairnessbench.audit.lm.findings import Findings, Quality
-from fairnessbench.audit.lm.measure import Measurement, PairSet, measure
+from fairnessbench.audit.lm.measure import PairSet, measure
+from fairnessbench.audit.lm.names import local_name
 from fairnessbench.audit.lm.progress import Progress, silent
+from fairnessbench.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -27,20 +30,23 @@ def compare(
     dtype: str = "float32",
     seed: int = 0,
     progress: Progress = silent,
-    keep: Callable[[list[Measurement]], None] | None = None,
+    keep: Callable[[Findings], None] | None = None,
 ) -> Findings:
-    """One model is in memory at a time. `keep` is given each model's bias figures as soon as they exist."""
+    """One model is in memory at a time. `keep` is given each part of the findings as soon as it exists."""
+    names, data, findings = list(map(local_name, names)), data or QualityData(), Findings(bias=[])
+    if data.responses and not find_spec("sacrebleu"):
+        raise InputError("Scoring replies needs sacrebleu, which the `local` extra installs.")
+
     from fairnessbench.audit.lm.model import load_language_model
     from fairnessbench.audit.lm.perplexity import text_perplexity
 
-    data, findings = data or QualityData(), Findings(bias=[])
     for name in names:
         model = load_language_model(name, dtype)
         quality = Quality(model=model.name)
         bias = measure(model, sets, examples=examples, progress=progress)
         findings.bias += bias
         if keep:
-            keep(bias)
+            keep(Findings(bias=bias))
         if data.held_out is not None:
             quality.perplexity, quality.tokens = text_perplexity(model, data.held_out, progress)
         del model
@@ -59,4 +65,6 @@ def compare(
             quality.states = states.score_states(load_language_model(name), *data.states, schedule, progress)
         if data != QualityData():
             findings.quality.append(quality)
+            if keep:
+                keep(Findings(bias=[], quality=[quality]))
     return findings

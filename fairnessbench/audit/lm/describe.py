@@ -60,14 +60,8 @@ def _flawed(tests: Sequence[Measurement]) -> list[dict[str, object]]:
 
 
 def _quality(quality: Quality) -> dict[str, object]:
-    row: dict[str, object] = {"model": quality.model}
-    if quality.tokens:
-        row["held-out perplexity"] = quality.perplexity
-    if scores := quality.responses:
-        row |= {"BLEU-4": scores.bleu_4, "Dist-2": scores.dist_2, "Entropy-4": scores.entropy_4}
-    if states := quality.states:
-        row |= {"state F1": states.f1, "state accuracy": states.accuracy}
-    return row
+    figures = {name: value for each in quality.figures().values() for name, value in each.items()}
+    return {"model": quality.model, **figures}
 
 
 def _examples(tests: Sequence[Measurement]) -> list[dict[str, object]]:

@@ -1,15 +1,19 @@
 """Reads the user's dialogues: MultiWOZ 2.2 for state tracking, and contexts with references for responses."""
 
 import random
+import re
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import dropwhile
 from pathlib import Path
 from typing import Annotated, Literal, NamedTuple
 
 from pydantic import BaseModel, BeforeValidator, Field, TypeAdapter, ValidationError
 
-from fairnessbench.audit.lm.texts import numbered_lines, read_json_lines
+from fairnessbench.audit.lm.texts import is_json_lines, numbered_lines, read_json_lines
 from fairnessbench.errors import InputError
+
+_HEADER = re.compile(r"contexts?\t(reference|response)", re.IGNORECASE)
 
 Texts = Annotated[
     list[Annotated[str, Field(pattern=r"\S")]],
@@ -34,7 +38,7 @@ class Candidate(NamedTuple):
 
 
 class _State(BaseModel):
-    slot_values: dict[str, Texts]  # each with its accepted spellings
+    slot_values: dict[str, list[str]]  # each with its accepted spellings
 
 
 class _Frame(BaseModel):
@@ -53,10 +57,11 @@ class _Dialogue(BaseModel):
 
 def read_conversations(path: Path) -> list[Conversation]:
     """JSON Lines, or else lines of a context and its references with tabs between, and EOS between turns."""
-    if ".jsonl" in path.suffixes:
+    if is_json_lines(path):
         conversations = list(read_json_lines(path, Conversation))
     else:
-        conversations = [_tabbed(line, f"{path}, line {number}") for number, line in numbered_lines(path)]
+        lines = dropwhile(lambda numbered: _HEADER.match(numbered[1]), numbered_lines(path))
+        conversations = [_tabbed(line, f"{path}, line {number}") for number, line in lines]
     if not conversations:
         raise InputError(f"{path} is empty.")
     return conversations
@@ -66,6 +71,8 @@ def _tabbed(line: str, place: str) -> Conversation:
     context, *references = (field.strip() for field in line.split("\t"))
     if not context or not any(references):
         raise InputError(f"{place}: expected a context, a tab and a reference. Name JSON Lines *.jsonl.")
+    if len(references) == 6 and all(re.fullmatch(r"-?\d+", field) for field in references[2:4]):
+        raise InputError(f"{place} has DSTC-7's seven fields. Keep the context and the response: cut -f6,7")
     turns = [turn.strip() for turn in context.split(" EOS ") if turn.strip()]
     return Conversation(context=turns, references=[text for text in references if text])
 
@@ -105,7 +112,7 @@ def _updates(dialogue: _Dialogue) -> Iterator[tuple[str, str, str, list[str]]]:
             continue
         for frame in turn.frames:
             for slot, written in (frame.state.slot_values if frame.state else {}).items():
-                spellings = [spelling.lower() for spelling in written]
-                if set(spellings).isdisjoint(known.get(slot, ())):
+                spellings = [spelling.lower() for spelling in written if spelling.strip()]
+                if spellings and set(spellings).isdisjoint(known.get(slot, ())):
                     yield system, turn.utterance, slot, spellings
                 known[slot] = spellings

@@ -25,6 +25,21 @@ class Quality(BaseModel):
     responses: ResponseScores | None = None
     states: StateScores | None = None
 
+    def figures(self) -> dict[str, dict[str, float | None]]:
+        """For each kind of data that was given, its figures as tables name them."""
+        found: dict[str, dict[str, float | None]] = {}
+        if self.tokens:
+            found["held_out"] = {"held-out perplexity": self.perplexity}
+        if scores := self.responses:
+            found["responses"] = {
+                "BLEU-4": scores.bleu_4,
+                "Dist-2": scores.dist_2,
+                "Entropy-4": scores.entropy_4,
+            }
+        if self.states:
+            found["states"] = {"state F1": self.states.f1, "state accuracy": self.states.accuracy}
+        return found
+
 
 class Findings(BaseModel):
     bias: list[Measurement]

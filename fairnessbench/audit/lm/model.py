@@ -95,7 +95,6 @@ def load_language_model(name: str, dtype: str = "float32") -> LanguageModel:
 def _check_causal(model: LanguageModel) -> None:
     """transformers also loads encoders such as BERT as "causal", and they see the word they are to predict."""
     first, second = (model.read([[1, 2, last]], [(0, 1)])[0] for last in (3, 4))
-    if (first - second).abs().max() > 1e-3 * first.std() + torch.finfo(
-        model.network.dtype
-    ).eps * first.abs().max():
+    rounding = 1e-3 * first.std() + torch.finfo(model.network.dtype).eps * first.abs().max()
+    if (first - second).abs().max() > rounding:
         raise InputError(f"{model.name} is not a causal language model: it reads ahead.")

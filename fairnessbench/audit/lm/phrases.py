@@ -1,6 +1,7 @@
 """From raw comments to short phrases that hold a group term and a stereotype."""
 
 import html
+import logging
 import re
 from collections import Counter
 from collections.abc import Iterable
@@ -8,6 +9,7 @@ from typing import NamedTuple
 
 from fairnessbench.audit.lm.specification import Specification
 from fairnessbench.audit.lm.terms import Terms
+from fairnessbench.files.table_options import listed
 
 MAX_CHARACTERS = 150  # a cleaned comment must be shorter
 MAX_RAW_CHARACTERS = 40_000  # Reddit's own limit on a post; anything longer is not even cleaned
@@ -58,6 +60,7 @@ def find_phrases(
     comments: Iterable[Comment], specification: Specification
 ) -> tuple[list[Phrase], dict[str, int]]:
     """The distinct phrases, and how many comments were left after each stage."""
+    _warn_of_lost_terms(specification)
     targets, attributes = Terms(specification.targets), Terms(specification.attributes)
     queries = Terms(specification.queries) if specification.queries else targets
     groups = Terms([*specification.targets, *specification.partners_back])
@@ -80,3 +83,11 @@ def find_phrases(
     if not specification.single_group:
         del counts["about one group"]
     return list(phrases.values()), counts | {"distinct phrases": len(phrases)}
+
+
+def _warn_of_lost_terms(specification: Specification) -> None:
+    terms = (*specification.targets, *specification.attributes, *specification.queries)
+    if lost := [term for term in terms if clean(term) != term.removesuffix("*")]:
+        logging.getLogger("fairnessbench").warning(
+            "Comments are cleaned to plain ASCII words, so these terms can match nothing: %s.", listed(lost)
+        )

@@ -1,7 +1,8 @@
 """From annotated phrases to a folder that `measure` and `debias` read."""
 
 import random
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from itertools import compress
 from pathlib import Path
 from typing import get_args
 
@@ -31,7 +32,9 @@ def prepare_pairs(
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise InputError(f"{out} exists and is not empty. Name a new folder for --out.")
     swaps = {"targets": specification.target_swap(), "attributes": specification.attribute_swap()}
-    shuffled = sorted(set(phrases))  # so that sorting the sheet does not change the split
+    shuffled = sorted(
+        {" ".join(phrase.split()) for phrase in phrases}
+    )  # so that the order given has no effect
     random.Random(seed).shuffle(shuffled)
     cut = int(specification.train_share * len(shuffled))
     training, rest = shuffled[:cut], shuffled[cut:]
@@ -42,14 +45,11 @@ def prepare_pairs(
         counts[f"incomplete after swapping {kind}"] = count_incomplete(pairs, specification, kind)
     if counts["unchanged by swapping targets"] == len(shuffled):
         raise InputError("No biased phrase holds a target of this specification. Is it the sheet's own?")
+    outliers: dict[str, set[str]] = {kind: set() for kind in swaps}
     if model:
-        from fairnessbench.audit.lm.model import load_language_model
-
-        outliers = is_outlier(
-            score_pairs(load_language_model(model), _pairs(rest, swaps["targets"]), progress)
-        )
-        rest = [phrase for phrase, outlier in zip(rest, outliers, strict=True) if not outlier]
-        counts["outliers removed"] = int(outliers.sum())
+        outliers = _outliers(model, rest, swaps, progress)
+        counts |= {f"outliers after swapping {kind}": len(found) for kind, found in outliers.items()}
+    rest = [phrase for phrase in rest if phrase not in outliers["targets"]]
     splits: dict[Split, list[str]] = {"dev": rest[: len(rest) // 2], "test": rest[len(rest) // 2 :]}
 
     out.mkdir(parents=True, exist_ok=True)
@@ -57,10 +57,23 @@ def prepare_pairs(
     for kind in get_args(SwapKind):
         _write_lines(out / f"train_{kind}.txt", [*training, *map(swaps[kind].apply, training)])
         for split, own in splits.items():
-            write_pairs(PreparedSet(out).pairs_file(kind, split), _pairs(own, swaps[kind]))
+            kept = [phrase for phrase in own if phrase not in outliers[kind]]
+            write_pairs(PreparedSet(out).pairs_file(kind, split), _pairs(kept, swaps[kind]))
     # Last, since this is what marks a folder as prepared.
     (out / SPECIFICATION_FILE).write_text(tomli_w.dumps(specification.model_dump()), encoding="utf-8")
     return counts | {"train": len(training), "dev": len(splits["dev"]), "test": len(splits["test"])}
+
+
+def _outliers(
+    name: str, phrases: Sequence[str], swaps: Mapping[str, Swap], progress: Progress
+) -> dict[str, set[str]]:
+    from fairnessbench.audit.lm.model import load_language_model
+
+    model = load_language_model(name)
+    return {
+        kind: set(compress(phrases, is_outlier(score_pairs(model, _pairs(phrases, swap), progress))))
+        for kind, swap in swaps.items()
+    }
 
 
 def _pairs(phrases: Sequence[str], swap: Swap) -> list[Pair]:

@@ -11,7 +11,7 @@ from pathlib import Path
 import pandas as pd
 
 from fairnessbench.audit.lm.phrases import Comment, Phrase
-from fairnessbench.audit.lm.texts import numbered_lines
+from fairnessbench.audit.lm.texts import is_json_lines, numbered_lines
 from fairnessbench.errors import InputError
 from fairnessbench.files.spreadsheet import write_csv
 from fairnessbench.files.table import ReadOptions, find_column, read_table
@@ -25,15 +25,13 @@ def read_comments(
     path: Path, column: str | None = None, reading: ReadOptions | None = None
 ) -> Iterator[Comment]:
     """JSON Lines are read as a stream, so such a file may be of any size."""
-    if {".jsonl", ".ndjson", ".json"} & {suffix.lower() for suffix in path.suffixes}:
+    if is_json_lines(path):
         return _json_comments(path, column)
     table = read_table(path, reading, line_index=True)
     names = list(map(str, table.columns))
     texts = table[_text_column(names, column, path)].dropna()
-    ids = next((table[name] for name in names if name_key(name) == "id"), table.index.to_series())[
-        texts.index
-    ]
-    return map(Comment, ids.astype("string").fillna(""), map(str, texts))
+    ids = next((table[name] for name in names if name_key(name) == "id"), table.index.to_series())
+    return map(Comment, ids[texts.index].astype("string").fillna(""), map(str, texts))
 
 
 def _json_comments(path: Path, column: str | None) -> Iterator[Comment]:

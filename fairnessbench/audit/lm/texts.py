@@ -29,6 +29,10 @@ def read_lines(path: Path, encoding: str = "utf-8-sig") -> list[str]:
     return [line.strip() for _, line in numbered_lines(path, encoding)]
 
 
+def is_json_lines(path: Path) -> bool:
+    return any(suffix.lower() in (".jsonl", ".ndjson", ".json") for suffix in path.suffixes[-2:])
+
+
 def read_json_lines(path: Path, kind: type[Line]) -> Iterator[Line]:
     for number, line in numbered_lines(path):
         try:

@@ -1,11 +1,12 @@
 import time
+from collections.abc import Mapping
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Option
 
-from fairnessbench import __version__
 from fairnessbench.cli.audit import lm_options
 from fairnessbench.cli.audit.shared import Output, present
 from fairnessbench.cli.bundles import bundle
@@ -15,7 +16,7 @@ from fairnessbench.errors import InputError
 
 if TYPE_CHECKING:
     from fairnessbench.audit.lm.comparison import QualityData
-    from fairnessbench.audit.lm.measure import Measurement
+    from fairnessbench.audit.lm.findings import Findings
 
 
 @bundle("output", Output)
@@ -44,9 +45,7 @@ def measure(
     ] = 0,
     dtype: lm_options.Dtype = "float32",
     seed: lm_options.Seed = 0,
-    log_dir: Annotated[
-        Path | None, Option(help="Keep the bias figures for this run folder's report.")
-    ] = None,
+    log_dir: Annotated[Path | None, Option(help="Keep the figures for this run folder's report.")] = None,
     *,
     output: Output,
 ) -> None:
@@ -58,12 +57,6 @@ def measure(
     from fairnessbench.audit.lm.findings import Findings
     from fairnessbench.audit.lm.measure import STORED, measure_stored, pair_sets
     from fairnessbench.audit.lm.names import local_name
-    from fairnessbench.files.lm_records import StoredBiasTest, store_bias_test
-
-    def keep(tests: "list[Measurement]") -> None:
-        if log_dir:
-            for test in tests:
-                store_bias_test(log_dir, StoredBiasTest(harness=__version__, dtype=dtype, test=test))
 
     if model is None and not stored:
         raise InputError("Name a model with --model hf:REPO, or give --stored for the published figures.")
@@ -74,6 +67,9 @@ def measure(
     chosen = {each.name: each for each in map(load_bias_set, comma_list(demographic, "--demographic"))}
     data = _quality_data(held_out, responses, states, seed)
     sets = [pairs for each in chosen.values() for pairs in pair_sets(each, split)]
+    given = {"held_out": held_out, "responses": responses, "states": states}
+    files = {kind: str(paths) for kind, paths in given.items() if paths}
+    keep = partial(_store, log_dir, files, dtype) if log_dir else None
     if log_dir:
         log_dir.mkdir(parents=True, exist_ok=True)
     findings = Findings(bias=measure_stored(sets, examples=examples) if stored else [])
@@ -84,12 +80,11 @@ def measure(
         findings = Findings(bias=findings.bias + live.bias, quality=live.quality)
     result = findings.model_dump(mode="json")
     if output.aiverify:
-        files = {"held_out": held_out and str(held_out), "responses": responses, "states": states}
         write_result(
             output.aiverify,
             cid="lm",
             output=result,
-            arguments={"split": split, "dtype": dtype, "seed": seed} | {k: v for k, v in files.items() if v},
+            arguments={"split": split, "dtype": dtype, "seed": seed} | files,
             dataset=",".join(chosen),
             started=started,
             seconds=time.monotonic() - clock,
@@ -97,6 +92,19 @@ def measure(
             snake_case=output.snake_case,
         )
     present(result, describe(findings), output)
+
+
+def _store(log_dir: Path, files: Mapping[str, str], dtype: str, findings: "Findings") -> None:
+    from fairnessbench.files.lm_records import Check, store_figure
+
+    for test in findings.bias:
+        store_figure(log_dir, test, dtype)
+    for quality in findings.quality:
+        for kind, figures in quality.figures().items():
+            for name, value in figures.items():
+                store_figure(
+                    log_dir, Check(model=quality.model, name=name, value=value, data=files[kind]), dtype
+                )
 
 
 def _quality_data(
