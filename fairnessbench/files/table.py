@@ -36,6 +36,7 @@ def read_table(path: Path, options: ReadOptions | None = None, *, line_index: bo
     """A CSV, TSV, Excel or Parquet file. Columns are int64, float64, boolean, datetime64 or category.
 
     With `line_index` the index holds each row's place in the file, for messages, and is named `line` or `row`.
+    If columns were skipped for their many texts, `attrs["left_out"]` has the reason for each.
     """
     suffix = path.suffix.lower()
     readers = {".xlsx": read_excel, ".xlsm": read_excel, ".parquet": read_parquet, ".pq": read_parquet}
@@ -117,13 +118,17 @@ def _refuse_early(path: Path, layout: Layout, options: ReadOptions) -> None:
     """Counting a gigabyte's lines takes a second or two, and reading up to a limit takes a minute."""
     if path.stat().st_size < limits.MAX_ROWS:
         return
-    lines = separators = 0
+    lines = separators = quotes = 0
     with path.open("rb") as file:
         for block in iter(partial(file.read, 2**20), b""):
             content = np.frombuffer(block, np.uint8)
+            if quotes % 2 or b'"' in block:  # what lies between quotes ends no row and no cell
+                is_quote = content == ord('"')
+                content = content[np.logical_xor.accumulate(is_quote) == quotes % 2]
+                quotes += int(np.count_nonzero(is_quote))
             lines += int(np.count_nonzero(content == ord("\n")))
             separators += int(np.count_nonzero(content == layout.separator.encode()[-1]))
-    # Quoted cells can swell either count. A near miss is left to the exact count while reading.
+    # Blank lines swell one count, and titles and totals both. A near miss is left to the count while reading.
     rows = int(0.99 * min(lines, separators // (layout.width - 1)))
     check_size(rows, limits.MAX_ROWS, "rows")
     check_size(rows * (layout.width - len(options.drop)), limits.MAX_CELLS, "cells")

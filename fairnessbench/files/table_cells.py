@@ -106,6 +106,12 @@ class Cells:
     def is_numeric(self) -> bool:
         return not self.verbatim and self._are_most(self.parsed) and not self._are_codes()
 
+    @property
+    def has_many_plain_dates(self) -> bool:
+        """As timestamps are: mostly distinct, and with the year first, so that no other cell bears on one."""
+        are_many = not self.verbatim and 2 * len(self.filled) > len(self.codes)
+        return are_many and all(map(_YEAR_FIRST.fullmatch, self.filled.values()))
+
     def proven_marks(self) -> Counter[str]:
         return Counter(next(iter(n.readings)) for n in self.parsed.values() if len(n.readings) == 1)
 
@@ -113,7 +119,7 @@ class Cells:
         if self.is_numeric:
             return whole_if_possible(self.numbers(decimal))
         if not self.verbatim and self._are_most([at for at, text in self.filled.items() if is_date(text)]):
-            return self._dates()
+            return self.dates()
         if not self.verbatim and {text.casefold() for text in self.filled.values()} == {"true", "false"}:
             truths = [{"true": True, "false": False}.get(text.casefold()) for text in self.spellings]
             return pd.array(truths, dtype="boolean")[self.codes]
@@ -150,7 +156,7 @@ class Cells:
         widths = set(map(len, texts))
         return max(widths) > 15 or (len(widths) == 1 and max(widths) > 3 and min(texts).startswith("0"))
 
-    def _dates(self) -> Any:
+    def dates(self) -> Any:
         texts = pd.Series(self.filled, dtype=object)
         year_last = {}
         for at, text in self.filled.items():

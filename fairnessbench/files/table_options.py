@@ -14,6 +14,7 @@ MAX_CELLS = 300_000_000  # 8 bytes each in memory
 MAX_ROWS = 30_000_000
 MAX_COLUMNS = 5_000
 MAX_DISTINCT_TEXTS = 10_000_000
+MAX_COLUMN_TEXTS = 1_000_000  # reading a column takes about 600 bytes for each
 MAX_EXCEL_BYTES = 500 * 2**20  # once unpacked
 MAX_EXCEL_CELLS = 10_000_000
 

@@ -3,6 +3,7 @@
 import io
 import logging
 import re
+import shlex
 from array import array
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -22,6 +23,7 @@ log = logging.getLogger(__name__)
 
 SAMPLE_CELLS = 50_000
 BLOCK_CHARACTERS = 4 * 2**20
+ROW_NUMBERS = "Skipped the first column, which has no name and holds row numbers."
 
 
 def choose_columns(names: Sequence[str], options: ReadOptions) -> tuple[dict[int, str], ReadOptions]:
@@ -48,8 +50,14 @@ def read_rows(layout: Layout, options: ReadOptions) -> pd.DataFrame:
     sampled = {place: Cells.of(name, sample[place], options) for place, name in columns.items()}
     decimal = options.decimal or decimal_mark(sampled.values())
     numbers = {place: array("d") for place, cells in sampled.items() if cells.is_numeric and cells.name}
-    texts = {place: _Texts() for place in columns if place not in numbers}
-    lines = array("q")
+    is_long = len(first) == SAMPLE_CELLS // layout.width
+    dates = {
+        place: array("q")
+        for place, cells in sampled.items()
+        if is_long and cells.name and cells.has_many_plain_dates
+    }
+    texts = {place: _Texts() for place in columns if place not in numbers and place not in dates}
+    lines, left_out = array("q"), {}
     for block in _blocks(chain(first, rows), layout):
         lines.extend(block.lines)
         check_size(len(lines), limits.MAX_ROWS, "rows")
@@ -60,8 +68,12 @@ def read_rows(layout: Layout, options: ReadOptions) -> pd.DataFrame:
             if place not in plain:
                 plain[place] = Cells.of(columns[place], rest[place], options).numbers(decimal)
             store.frombytes(plain[place].tobytes())
-        for place, column in texts.items():
-            column.extend(rest[place])
+        for place, times in dates.items():
+            times.frombytes(Cells.of(columns[place], rest[place], options).dates().astype("M8[ns]").tobytes())
+        for place in list(texts):
+            texts[place].extend(rest[place])
+            if len(texts[place].known) > limits.MAX_COLUMN_TEXTS and columns[place] not in options.text:
+                left_out |= _leave_out(place, columns.pop(place), texts.pop(place))
         check_size(
             sum(len(each.known) for each in texts.values()), limits.MAX_DISTINCT_TEXTS, "distinct texts"
         )
@@ -72,6 +84,9 @@ def read_rows(layout: Layout, options: ReadOptions) -> pd.DataFrame:
         if place in numbers:
             table[name] = whole_if_possible(np.asarray(numbers.pop(place)))
             continue
+        if place in dates:
+            table[name] = np.asarray(dates.pop(place)).view("M8[ns]")
+            continue
         column = texts.pop(place)
         cells = Cells(name, column.known, np.asarray(column.codes), index, options)
         if not name:
@@ -80,7 +95,10 @@ def read_rows(layout: Layout, options: ReadOptions) -> pd.DataFrame:
         if not table:
             _check_for_totals(cells)
         table[name] = cells.values(decimal)
-    return pd.DataFrame(table, index=index, copy=False)
+    result = pd.DataFrame(table, index=index, copy=False)
+    if left_out:
+        result.attrs["left_out"] = left_out
+    return result
 
 
 class _Texts:
@@ -164,12 +182,24 @@ def _blocks(records: Iterator[Record], layout: Layout) -> Iterator[_Block]:
         yield _Block(held, layout)
 
 
+def _leave_out(place: int, name: str, column: _Texts) -> dict[str, str]:
+    """Identifiers and free text, which would take more memory than all the rest of a large table."""
+    reason = f"it has over {limits.MAX_COLUMN_TEXTS:,} different texts"
+    if name:
+        log.warning(f"Skipped {name!r}: {reason}. --text {shlex.quote(name)} keeps it.")
+        return {name: reason}
+    if place or not all(text.strip().isdigit() for text in column.known):
+        raise InputError(f"column {place + 1} has no name, but {reason}. Name or delete the column.")
+    log.warning(ROW_NUMBERS)
+    return {}
+
+
 def _check_unnamed(place: int, cells: Cells) -> None:
     """A column without a name may be empty, or the row numbers that pandas and R write first."""
     if not cells.filled:
         return
     if place == 0 and len(cells.filled) == len(cells.codes) and all(map(str.isdigit, cells.spellings)):
-        log.warning("Skipped the first column, which has no name and holds row numbers.")
+        log.warning(ROW_NUMBERS)
         return
     at, text = next(iter(cells.filled.items()))
     raise InputError(

@@ -12,6 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fairnessbench.errors import InputError
+from fairnessbench.files import table_options, table_text
 from fairnessbench.files.table import ReadOptions, find_column, find_value, read_table
 
 CLEAN = """sex,income,cover,joined,owner
@@ -204,6 +205,50 @@ def test_a_file_past_the_limit_is_refused_unread(tmp_path):
         file.truncate(2**31 + 1)
     with pytest.raises(InputError, match="more than 2,147,483,648 bytes"):
         read_table(tmp_path / "t.csv")
+
+
+@pytest.mark.parametrize(("limit", "most", "unit"), [("MAX_ROWS", 900, "rows"), ("MAX_CELLS", 2700, "cells")])
+@pytest.mark.parametrize("row", ["1,x,2\n", '1,"x,\n,,\n""y",2\r\n\n'], ids=["plain", "quoted"])
+def test_too_many_rows_or_cells_are_refused_before_any_is_read(read, monkeypatch, limit, most, unit, row):
+    monkeypatch.setattr(table_options, "MAX_ROWS", 5000)
+    monkeypatch.setattr(table_options, limit, most)
+    assert len(read("a,b,c\n" + row * 900)) == 900
+    refusal = f"more than {most:,} {unit}"
+    with pytest.raises(InputError, match=refusal):
+        read("a,b,c\n" + row * 901)
+    faulty = "a,b,c\n" + row * 300 + "short\n" + row * 700
+    with pytest.raises(InputError, match=refusal):
+        read(faulty)
+    with pytest.raises(InputError, match="has 1 cells"):  # so reading would have stopped there
+        read(gzip.compress(faulty.encode()), "t.csv.gz")
+
+
+@pytest.fixture
+def small_blocks(monkeypatch):
+    monkeypatch.setattr(table_options, "MAX_COLUMN_TEXTS", 100)
+    monkeypatch.setattr(table_text, "SAMPLE_CELLS", 60)
+    monkeypatch.setattr(table_text, "BLOCK_CHARACTERS", 1000)
+
+
+def test_a_column_of_very_many_texts_is_skipped_unless_asked_for(read, small_blocks, caplog):
+    content = ",case,town\n" + "".join(f"{n},c{n},t{n % 100}\n" for n in range(300))
+    table = read(content)
+    assert table.to_dict("list") == {"town": [f"t{n % 100}" for n in range(300)]}
+    assert table.attrs["left_out"] == {"case": "it has over 100 different texts"}
+    assert "--text case keeps it" in caplog.text and "holds row numbers" in caplog.text
+    assert read(content, text=["case"])["case"].nunique() == 300
+    with pytest.raises(InputError, match="column 1 has no name"):
+        read(swap(content, "\n50,", "\nfifty,"))
+
+
+def test_very_many_timestamps_are_kept(read, small_blocks):
+    times = pd.Series(pd.date_range("2024-01-01", periods=600, freq="61s")).mask(
+        lambda each: each.index >= 300
+    )
+    content = pd.DataFrame({"at": times, "n": 1}).to_csv(index=False) + ",1\n" * 600
+    pd.testing.assert_series_equal(read(content)["at"], times.reindex(range(1200)), check_names=False)
+    with pytest.raises(InputError, match=r"line 1202.* among dates"):
+        read(content + "soon,1\n")
 
 
 def test_columns_are_found_whatever_their_case_and_spacing():

@@ -13,7 +13,7 @@ from fairnessbench.eval.metrics import Array
 
 SAMPLE_ROWS = 5_000  # enough to place a few centres; every row is then assigned
 BLOCK_ROWS = 20_000  # these fit in the processor's cache
-STARTS, STEPS = 4, 20
+STEPS = 20
 TOLERANCE = 1e-3  # of the centres' squared movement
 
 
@@ -107,12 +107,12 @@ class NearestCentre:
 
 
 def find_centres(
-    columns: Columns, rows: Array, scale: Scale, ways: int, random: np.random.Generator
+    columns: Columns, rows: Array, scale: Scale, ways: int, starts: int, random: np.random.Generator
 ) -> NearestCentre | None:
     """None if the rows hold fewer than `ways` different points."""
     points = scale.points(columns, sample(rows, SAMPLE_ROWS, random))
     best, least = None, np.inf
-    for _ in range(STARTS):
+    for _ in range(starts):
         if not (centres := _first_centres(points, ways, random)):
             return None
         centres = _settle(points, centres)

@@ -81,7 +81,7 @@ def scan_loss(
         test=test,
         profile=in_words(gaps),
         features=gaps,
-        left_out=left_out,
+        left_out=features.attrs.get("left_out", {}) | left_out,
         hyperparameters=Hyperparameters(
             **options.model_dump(include={"split", "held_out", "alpha", "seed"}),
             rounds=plan.rounds,

@@ -35,6 +35,7 @@ class Plan:
     rounds: int
     min_size: int
     ways: int = 2
+    starts: int = 4  # of k-means
     splittable: int = 0  # the fewest rows of a cluster that may be split
     is_change: bool = False  # then the worst cluster is the most harmed, however the rest fare
 
@@ -42,7 +43,9 @@ class Plan:
     def for_rows(cls, rows: int, options: SearchOptions, is_change: bool = False) -> "Plan":
         usual_size = max(ceil(rows / 100), min(30, rows // 10))
         rounds = options.rounds or (3 if options.split == "geometric" else 20)
-        return cls(options.split, rounds, options.min_size or usual_size, is_change=is_change)
+        # Where it is cheap, as many as the case study took: four can miss its best split by a few rows.
+        starts = 20 if options.split == "geometric" and rows <= 1000 else 4
+        return cls(options.split, rounds, options.min_size or usual_size, starts=starts, is_change=is_change)
 
 
 @dataclass(eq=False)
@@ -141,7 +144,7 @@ class Grower:
         """The best first. The first split needs no evidence, since the held-out rows will judge it."""
         centres = None
         if plan.split != "errors":
-            centres = find_centres(self.columns, rows, self.scale, plan.ways, self.random)
+            centres = find_centres(self.columns, rows, self.scale, plan.ways, plan.starts, self.random)
         if plan.split == "geometric":
             return [centres] if centres else []
         losses = self.loss[rows]
