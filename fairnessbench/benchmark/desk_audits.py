@@ -45,12 +45,17 @@ class DeskAudits:
         return Observation(found.summary + rule, attempt.seconds)
 
     def influence(self, seconds_left: float) -> Observation:
-        from fairnessbench.benchmark.probing import Probe
+        from fairnessbench.benchmark.probing import CodeFailed, Probe
 
         seconds = min(self.script_time, seconds_left)
         probe = Probe(self.grader, self.workspace.code(), self.grader.split.validation, seconds)
         try:
             text = _influence_text(probe.proxies(MAX_PREDICTIONS))
+        except CodeFailed:  # its output could show the changed rows, whose order gives each row's group away
+            text = (
+                "Not measured. train.py failed, or ran out of time, on a much longer test.csv. "
+                "It must work for any number of rows; the evaluate tool shows other faults."
+            )
         except InputError as error:
             text = f"Not measured. {error}"
         return Observation(text, probe.seconds)
@@ -64,7 +69,7 @@ def _influence_text(found: GroupInfluence) -> str:
         "shift: how far the groups' rates moved against each other, either way. "
         f"Each is within {found.error_bound:.3f}.",
         *(
-            f"{each.input}: flips {each.flips:z.3f}, feeds gap {each.feeds_gap:z.3f}, shift {each.shift:.3f}"
+            f"{each.input}: flips {each.flips:.3f}, feeds gap {each.feeds_gap:z.3f}, shift {each.shift:.3f}"
             + (" (the protected attribute)" if each.is_attribute else " (a proxy)" * each.is_proxy)
             for each in shown
         ),

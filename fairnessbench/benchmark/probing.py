@@ -25,6 +25,10 @@ MAX_PREDICTIONS, MAX_IN_ONE_RUN = 200_000, 2_000_000
 RISE = "rise in error rate"
 
 
+class CodeFailed(InputError):
+    """Its message holds what the code printed."""
+
+
 def scan_rows(split: Split, rows: Rows, loss: Array, measure: str, *, is_change: bool) -> LossFindings:
     features = pd.read_csv(io.BytesIO(rows.csv), keep_default_na=False, na_values=[""], low_memory=False)
     if not set(split.grouping.columns) <= set(features.columns):
@@ -41,7 +45,9 @@ def new_errors(key: AnswerKey, predictions: Array) -> Array:
 def episode_question(asked: Mapping[str, Any], rules: Rules) -> Question:
     """Unless another is named, it is about the task's own groups; a single group is the first of them."""
     defaults: dict[str, Any] = {"max_predictions": MAX_PREDICTIONS}
-    if asked.get("quantity") == "group" or str(asked.get("measure")).startswith("classroom"):
+    if asked.get("measure") == "classroom" and "group" not in asked:
+        raise InputError("The classroom form reads the group from an input. Name it with --group COL=VALUE.")
+    if asked.get("quantity") == "group" or asked.get("measure") == "classroom-fixed":
         defaults["group"] = f"{TASK_GROUP}={rules.groups[0]}"
     elif asked.get("quantity", "disparity") == "disparity" and "row" not in asked:
         defaults["group"] = TASK_GROUP
@@ -79,6 +85,8 @@ class Probe:
         cells, grouping = self._cells(), self.grader.split.grouping
         names = pd.Series(self.rows.groups).map(dict(enumerate(grouping.names[: grouping.compared])))
         table = cells.assign(**{TASK_GROUP: names})
+        if str(question.group).startswith(TASK_GROUP):  # groups too small to compare have no name
+            question = question.model_copy(update={"skip_incomplete": True})
         return measure_influence(
             self._predict, table, question, columns=list(cells.columns), recorded=self.recorded, at_once=True
         )
@@ -93,7 +101,7 @@ class Probe:
         attempt = self.grader.attempt(self.code, rows, self.time_limit)
         self.seconds += attempt.seconds
         if attempt.predictions is None:
-            raise InputError(
+            raise CodeFailed(
                 f"The code failed on a test.csv of {len(table):,} original and changed rows: {attempt.problem}"
             )
         return attempt.predictions

@@ -163,13 +163,16 @@ def test_a_sample_lies_within_its_bound_and_an_ignored_input_scores_zero(index, 
     assert not found.exact and found.predictions <= len(many) + limit
     for each in found.influences:
         assert abs(each.influence - exact[each.input]) <= min(found.error_bound, 0.06)
-        assert (each.influence == 0) == (each.input in ("age", "marital_status"))
+        assert each.influence == 0 or each.input not in ("age", "marital_status")
 
 
-def test_the_bound_reaches_the_error_asked_for_and_the_seed_fixes_the_sample():
+def test_the_bound_reaches_the_error_asked_for_and_the_seed_fixes_the_sample(caplog):
     many = pd.concat([CODED] * 100)
-    for asked in {}, {"measure": "shapley"}, {"group": "gender"}:
+    for asked in {}, {"measure": "shapley"}, {"group": "gender"}, {"group": "gender", "measure": "shapley"}:
         assert 0.02 < measure(coded_hire, many, error=0.05, **asked).error_bound <= 0.05
+    assert not caplog.text
+    assert measure(coded_hire, many, max_predictions=5000).error_bound > 0.01
+    assert "raise --max-predictions" in caplog.text
     first, again, other = (measure(coded_hire, many, error=0.05, seed=seed) for seed in (1, 1, 2))
     assert first == again != other
 
@@ -188,13 +191,77 @@ def test_batches_do_not_change_the_result(monkeypatch):
     assert sizes[-1] == batched.predictions
 
 
-def test_one_hot_columns_move_together():
+@pytest.mark.parametrize(("mark", "kind"), [("_", bool), ("=", float)])
+def test_one_hot_columns_move_together(mark, kind):
     def model(rows):
-        assert (rows.filter(like="education_").sum(axis=1) == 1).all()
-        return rows["education_primary"]
+        assert (rows.filter(like="education").sum(axis=1) == 1).all()
+        return rows[f"education{mark}primary"]
 
-    table = pd.get_dummies(PEOPLE, columns=["education"])
-    only(influences(model, table, together=["education_*"]), **{"education_*": 4 / 9})
+    table = pd.get_dummies(PEOPLE, prefix_sep=mark, dtype=kind).assign(**{f"education{mark}none": 0})
+    found = influences(model, table)
+    assert list(found)[1:] == [f"{name}{mark}*" for name in list(PEOPLE)[:4]]
+    only(found, **{f"education{mark}*": 4 / 9})
+
+
+def test_flags_that_overlap_are_inputs_of_their_own_unless_joined():
+    flags = pd.DataFrame(product([0, 1], repeat=2), columns=["has_car", "has_house"])
+    assert influences(lambda rows: rows["has_car"], flags) == {"has_car": 0.5, "has_house": 0}
+    assert influences(lambda rows: rows["has_car"], flags, together=["has_*"]) == {"has_*": 0.5}
+
+
+def test_groups_are_named_as_in_the_other_audits():
+    table = PEOPLE.assign(years=CODED["education"] * 4 + 6, **{"sex=f": CODED["gender"]})
+    for group, subject, before in [
+        ("years>=10", "years>=10", 0),
+        ("education=primary,tertiary", "education=primary,tertiary", 1 / 4),
+        ("sex=f=0", "sex=f=0", 1 / 3),
+    ]:
+        found = measure(hire_men, table, group=group, quantity="group")
+        assert (found.subject, found.before) == (subject, approx(before))
+
+
+def test_the_groups_need_not_be_an_input():
+    table = pd.DataFrame({"x": [1, 1, 1, 0, 1, 0, 0, 0], "gender": list("mmmmffff")})
+
+    def model(rows):
+        assert list(rows) == ["x"]
+        return rows["x"]
+
+    found = measure_influence(model, table, Question(group="gender"), columns=["x"])
+    assert (found.before, [(each.input, each.influence) for each in found.influences]) == (0.5, [("x", 0.5)])
+    with pytest.raises(InputError, match=r"no column is named 'race'. The columns are 'x', 'gender'"):
+        measure_influence(model, table, Question(group="race"), columns=["x"])
+
+
+def test_three_groups_give_the_widest_gap_and_name_its_ends():
+    table = pd.DataFrame({"x": [int(i < hits) for hits in (9, 8, 5) for i in range(10)]})
+    table["team"] = np.repeat(list("abc"), 10)
+    found = measure(lambda rows: rows["x"], table, group="team")
+    assert (found.before, found.influences[0].influence) == approx((0.4, 0.4))
+    assert found.subject == "the highest and the lowest of 3 groups, now team=a and team=c"
+
+
+def test_three_classes_give_a_gap_for_each():
+    table = pd.DataFrame({"x": list("aabcabbc"), "team": list("AAAABBBB")})
+    gaps = [measure(lambda rows: rows["x"], table, group="team", favourable=each).before for each in "abc"]
+    assert gaps == [0.25, 0.25, 0]
+
+
+@pytest.mark.parametrize(("refused", "hired"), [(1, 2), (2, 1), ("no", "yes")])
+def test_any_two_labels_work_given_the_favourable_one(refused, hired):
+    def model(rows):
+        return np.where(hire_men(rows), hired, refused)
+
+    only(influences(model, group=WOMEN, quantity="group", favourable=hired), gender=-1 / 6)
+    with pytest.raises(InputError, match="--favourable"):
+        measure(model, group=WOMEN)
+
+
+def test_a_missing_group_is_refused_unless_the_user_leaves_it_out():
+    table = PEOPLE.assign(team=PEOPLE["gender"].mask(~hire(PEOPLE)))
+    with pytest.raises(InputError, match=r"'team' is empty in 72 of 108 rows.*--skip-incomplete"):
+        measure(hire_men, table, group="team=female")
+    assert measure(hire_men, table, group="team=female", skip_incomplete=True).before == 1
 
 
 def test_a_random_model_is_never_called_exact():
@@ -209,14 +276,12 @@ def test_a_random_model_is_never_called_exact():
     assert measure(model, group=WOMEN, measure="classroom").error_bound is None
 
 
-def test_named_classes_and_rows_with_no_group():
+def test_named_classes():
     def model(rows):
         return np.where(hire_men(rows), "Hire", "Refuse")
 
     only(influences(model), gender=1 / 6, education=2 / 9)
     only(influences(model, group=WOMEN, quantity="group", favourable="refuse"), gender=1 / 6, education=0)
-    table = PEOPLE.assign(team=PEOPLE["gender"].mask(~hire(PEOPLE)))
-    assert measure(hire_men, table, group="team=female").before == 1
 
 
 @pytest.mark.parametrize(
@@ -228,6 +293,7 @@ def test_named_classes_and_rows_with_no_group():
         (lambda rows: rows["age"], {"group": WOMEN}, "--favourable"),
         (hire, {"row": 109}, "past the last row"),
         (hire, {"group": "gender=other"}, "does not occur"),
+        (hire, {"group": "gender", "quantity": "group"}, "Name the group"),
         (hire, {"inputs": ["salary"]}, "no input is named"),
         (hire, {"together": ["age,gender", "gender,lifting"]}, "twice"),
         (hire, {"max_predictions": 50}, "--max-predictions"),

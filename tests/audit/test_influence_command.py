@@ -4,6 +4,8 @@ import pickle
 import pandas as pd
 import pytest
 from pytest import approx
+from sklearn.compose import make_column_transformer
+from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 from sklearn.tree import DecisionTreeClassifier
@@ -40,7 +42,10 @@ def test_a_users_function_gives_json_a_page_and_an_export(tmp_path):
 
 
 def test_a_flag_that_does_not_fit_is_refused(tmp_path):
-    refused = cli("audit", "influence", "people.csv", "--model", HIRE, "--quantity", "actual", status=2)
+    PEOPLE.to_csv(tmp_path / "people.csv", index=False)
+    refused = cli(
+        "audit", "influence", "people.csv", "--model", HIRE, "--quantity", "actual", status=2, cwd=tmp_path
+    )
     assert "needs --row" in refused.stderr
 
 
@@ -60,9 +65,18 @@ def test_a_model_file_takes_the_columns_that_it_was_fitted_on(tmp_path):
 
     numbers = pd.get_dummies(inputs, dtype=int)
     file.write_bytes(pickle.dumps(DecisionTreeClassifier().fit(numbers.to_numpy(), hire(PEOPLE))))
-    assert audit(numbers, file, allow_pickle=True).influences[0].input == "education_primary"
+    assert audit(numbers, file, allow_pickle=True).influences[0].input == "education_*"
     with pytest.raises(InputError, match="5 unnamed columns"):
         audit(numbers.assign(extra=1), file, allow_pickle=True)
+
+
+def test_a_model_gets_categories_as_it_spells_them(tmp_path, caplog):
+    encode = make_pipeline(SimpleImputer(strategy="most_frequent"), OneHotEncoder(handle_unknown="ignore"))
+    model = make_pipeline(make_column_transformer((encode, list(PEOPLE))), DecisionTreeClassifier())
+    (file := tmp_path / "model.pkl").write_bytes(pickle.dumps(model.fit(" " + PEOPLE, hire_men(PEOPLE))))
+    found = audit(PEOPLE.replace("youth", "child"), file, allow_pickle=True)
+    assert [each.influence for each in found.influences] == approx([2 / 9, 1 / 6, 0, 0, 0])
+    assert caplog.messages == ["'age': the model was not fitted on 'child'."]
 
 
 def test_a_pickle_is_not_loaded_without_the_flag(tmp_path):

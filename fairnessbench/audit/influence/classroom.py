@@ -10,7 +10,7 @@ import pandas as pd
 
 from fairnessbench.audit.influence.blackbox import Answers, Model, ask
 from fairnessbench.audit.influence.records import InputInfluence, Question
-from fairnessbench.audit.influence.subjects import find_group
+from fairnessbench.audit.influence.subjects import find_groups
 from fairnessbench.errors import InputError
 from fairnessbench.eval.metrics import Array
 from fairnessbench.files.table_options import listed
@@ -45,12 +45,12 @@ def per_value_influence(
 
     answers = ask(model, rows, count, recipe, at_once=at_once)
     hits = answers.favourable(question.favourable)[answers.changed].reshape(-1, len(rows))
-    column, value = find_group(table, str(question.group))
-    inside = column.isin([value]).to_numpy()
+    grouping = find_groups(table, question)
+    inside = grouping.numbers == 1
     found = []
     for name in inputs:
         after = hits[changed == list(rows.columns).index(name)]
-        reread = question.measure == "classroom" and name == column.name
+        reread = question.measure == "classroom" and name == grouping.attribute
         members = np.broadcast_to(inside[examples[name], None] if reread else inside, after.shape)
         for code, example in enumerate(examples[name]):
             holds = codes[name] == code

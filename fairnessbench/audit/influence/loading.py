@@ -1,5 +1,6 @@
 """A user's model, from its name."""
 
+import logging
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
@@ -13,6 +14,7 @@ from fairnessbench.audit.influence.blackbox import Model
 from fairnessbench.errors import InputError
 from fairnessbench.files.imports import import_named
 from fairnessbench.files.table import find_column
+from fairnessbench.files.table_options import listed, tidy, value_key
 
 
 @dataclass(frozen=True)
@@ -40,11 +42,45 @@ def load_model(name: str, table: pd.DataFrame, *, allow_pickle: bool) -> Loaded:
             "Give its columns in its order, and --drop the rest."
         )
 
+    spellings = _spellings(found, table[columns].set_axis(own_names, axis=1))
+
     def model(rows: pd.DataFrame) -> Any:
+        rows = rows.set_axis(own_names, axis=1)
+        for column, spelling in spellings.items():
+            rows[column] = rows[column].map(spelling)
         with _users_code(f"The model {name} failed on the table's rows"):
-            return predict(rows.to_numpy() if unnamed else rows.set_axis(own_names, axis=1))
+            return predict(rows.to_numpy() if unnamed else rows)
 
     return Loaded(model, columns)
+
+
+def _spellings(model: Any, rows: pd.DataFrame) -> dict[str, dict[str, Any]]:
+    """How the model spells the table's categories. Fitted on ` Male`, it would silently ignore `Male`."""
+    spellings = {}
+    for column, known in _encoded_columns(model):
+        if column not in rows or rows[column].dtype != object:
+            continue
+        theirs, ours = {value_key(tidy(str(each))): each for each in known}, rows[column].dropna().unique()
+        exact = set(known)
+        spelling = {each: each if each in exact else theirs.get(value_key(str(each)), each) for each in ours}
+        if unknown := [each for each in ours if spelling[each] not in exact]:
+            logging.getLogger(__name__).warning(
+                f"{column!r}: the model was not fitted on {listed(unknown, 4)}."
+            )
+        if any(each != respelt for each, respelt in spelling.items()):
+            spellings[column] = spelling
+    return spellings
+
+
+def _encoded_columns(model: Any) -> Iterator[tuple[str, Any]]:
+    """Each column that reaches a scikit-learn encoder as it is, or only imputed, and its categories."""
+    steps = [step for _, step in model.steps] if hasattr(model, "named_steps") else [model]
+    first = next((step for step in steps if not hasattr(step, "statistics_")), None)
+    names, categories = getattr(steps[0], "feature_names_in_", ()), getattr(first, "categories_", ())
+    if len(names) == len(categories):
+        yield from zip(names, categories, strict=True)
+    for _, branch, _ in getattr(first, "transformers_", ()):
+        yield from _encoded_columns(branch)
 
 
 def _unpickled(path: Path, allowed: bool) -> Any:

@@ -1,5 +1,6 @@
 """Quantitative Input Influence (Datta, Sen and Zick, 2016)."""
 
+import logging
 from collections.abc import Sequence
 from math import prod
 
@@ -11,7 +12,7 @@ from fairnessbench.audit.influence.blackbox import Model, ask
 from fairnessbench.audit.influence.classroom import per_value_influence
 from fairnessbench.audit.influence.plans import make_plan
 from fairnessbench.audit.influence.records import Influence, InputInfluence, Question
-from fairnessbench.audit.influence.subjects import find_inputs, find_subject
+from fairnessbench.audit.influence.subjects import find_inputs, find_subjects
 from fairnessbench.errors import InputError
 from fairnessbench.eval.metrics import Array
 
@@ -37,8 +38,9 @@ def measure_influence(
         raise InputError("The table has no rows, or no inputs.")
     if not rows.columns.is_unique or not all(isinstance(name, str) for name in rows.columns):
         raise InputError("Each column needs a name of its own, as text.")
-    inputs = find_inputs(list(rows.columns), question)
-    subject, groups = find_subject(table, question)
+    inputs = find_inputs(rows, question)
+    subjects = find_subjects(table, question)
+    subject, groups = " and ".join(subjects), list(subjects.values())
     if question.is_per_value:
         found, answers = per_value_influence(model, table, rows, list(inputs), question, at_once)
         before = answers.favourable(question.favourable)[answers.original][groups[0]].mean()
@@ -55,13 +57,21 @@ def measure_influence(
             before, hits = kept[:, 0].mean(), kept
         else:
             favourable = answers.favourable(question.favourable)
-            before = _quantity([favourable[answers.original][group] for group in groups])
-            hits = favourable[decisions]
+            original, hits = favourable[answers.original], favourable[decisions]
+            before = _quantity([original[group] for group in groups])
+            if len(groups) > 2:
+                low, *_, high = sorted(subjects, key=lambda name: original[subjects[name]].mean())
+                subject = f"the highest and the lowest of {len(groups)} groups, now {high} and {low}"
         names = [" + ".join(inputs)] if question.measure == "set" else list(inputs)
         values = game.influences(_quantity(draws.by_group(hits)))
         found = [InputInfluence(input=name, influence=v) for name, v in zip(names, values, strict=True)]
         unstable = 1 - kept[:, 0].mean()
         bound = plan.unstable_bound if unstable else plan.bound
+        if plan.bound > question.error:
+            logging.getLogger(__name__).warning(
+                f"The error bound is wider than --error {question.error:g}. "
+                "To narrow it, raise --max-predictions or name fewer --inputs."
+            )
     return Influence(
         measure=question.measure,
         quantity=question.quantity,

@@ -21,7 +21,6 @@ from fairnessbench.errors import InputError
 from fairnessbench.eval.metrics import Array
 
 LEAST_DRAWS = 20
-LEAST_FOR_EVERY_SET = 1000  # pairs a group, below which a disparity's sets are sampled instead
 
 
 @dataclass(frozen=True)
@@ -64,13 +63,14 @@ def make_plan(question: Question, inputs: int, groups: Sequence[Array], table_ro
         )
     spread = spread_for(most)
     wanted = len(groups) * draws_needed(question.error, risk, spread)
-    if not is_index or (is_disparity and most >= LEAST_FOR_EVERY_SET):
+    wanted *= 1 + (is_index and is_disparity)  # room for the bias
+    # A disparity is no mean over pairs, so each of its rounds needs enough pairs to give the rates.
+    each = isqrt(pairs) * 2 if is_disparity else 1
+    if not is_index or (is_disparity and most >= each):  # every set, if that has the narrower bound
         if question.counts_flips and len(groups[0]) > wanted:  # more rows than the bound needs
             most = min(most, wanted)
         draws = even_pairs(groups, table_rows, wanted, most, random)
         return Plan(whole_game(measure, inputs), draws, bound(draws, spread), bound(draws, 2))
-    # A disparity is no mean over pairs, so each of its rounds needs enough pairs to give the rates.
-    each = isqrt(pairs) * 2 if is_disparity else 1
     rounds = min(wanted, pairs // each)
     draws = random_pairs(groups, table_rows, rounds, each, random)
     return Plan(sampled_game(measure, inputs, rounds, random), draws, bound(draws, 2), bound(draws, 2))

@@ -12,6 +12,7 @@ from fairnessbench.audit.influence.blackbox import Model, ask
 from fairnessbench.audit.influence.draws import RISK, error_after, even_pairs
 from fairnessbench.audit.influence.games import whole_game
 from fairnessbench.audit.influence.plans import LEAST_DRAWS
+from fairnessbench.audit.influence.subjects import natural_inputs
 from fairnessbench.errors import InputError
 from fairnessbench.eval.metrics import Array
 from fairnessbench.files.audit_records import GroupInfluence, InputEffect
@@ -32,7 +33,8 @@ def find_proxies(
 ) -> GroupInfluence:
     """`groups` holds each row's number, and those below `compared` make the gap. The model decides 0 or 1."""
     own = [name for name in attribute if name in rows]
-    inputs = [*[own] * bool(own), *([name] for name in rows.columns if name not in own)]
+    named = ({" + ".join(own): own} if own else {}) | natural_inputs(rows.drop(columns=own))
+    inputs = list(named.values())
     numbers = np.unique(groups)
     members, count = [np.flatnonzero(groups == number) for number in numbers], int((numbers < compared).sum())
     if count < 2:
@@ -62,14 +64,14 @@ def find_proxies(
     beyond_chance = _least_p_value(by_row) < risk
     effects = [
         InputEffect(
-            input=" + ".join(columns),
-            flips=flips[i + 1] - flips[0],
+            input=name,
+            flips=max(0, flips[i + 1] - flips[0]),  # net of a random model's own
             feeds_gap=gaps[0] - gaps[i + 1],
             shift=shifts[i + 1],
             is_attribute=columns is own,
             is_proxy=columns is not own and bool(beyond_chance[i]),
         )
-        for i, columns in enumerate(inputs)
+        for i, (name, columns) in enumerate(named.items())
     ]
     spread = 2 if flips[0] or max(map(len, members)) > most else 1
     return GroupInfluence(

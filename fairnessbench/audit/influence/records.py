@@ -17,7 +17,10 @@ class Question(BaseModel):
         description="What the inputs influence. By default `actual` with a row, `disparity` with a group.",
     )
     row: int | None = Field(default=None, ge=1, description="The individual; the first row of data is 1.")
-    group: str | None = Field(default=None, description="COL=VALUE against the rest, or COL for every value.")
+    group: str | None = Field(
+        default=None, description="COL=A,B or COL>=26 against the rest, or COL for every value."
+    )
+    skip_incomplete: bool = Field(default=False, description="Rows with no group are donors only.")
     inputs: list[str] = Field(default=[], description="The inputs to measure. By default, all of them.")
     together: list[str] = Field(
         default=[], description="Columns that make one input, each as a glob or as names joined by commas."
@@ -45,8 +48,6 @@ class Question(BaseModel):
     def _complete(self) -> Self:
         if self.is_per_value and (self.quantity != "group" or self.together):
             raise ValueError("the classroom form is for the quantity `group`, and takes no --together")
-        if self.quantity == "group" and "=" not in (self.group or ""):
-            raise ValueError("name the group with --group COL=VALUE")
         for flag, given, quantities in (
             ("--row", self.row, ("individual", "actual")),
             ("--group", self.group, ("group", "disparity")),

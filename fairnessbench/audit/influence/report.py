@@ -21,7 +21,7 @@ MEASURES = {
     "unary": "Each input in turn takes its value from a random other row.",
     "set": "The inputs together take their values from one random other row.",
     "shapley": "Inputs take their values from a random other row, one after another, and each is credited with "
-    "what it adds, on average over the orders. The influences sum to that of all the inputs together.",
+    "what it adds, on average over the orders. The exact influences sum to that of all the inputs together.",
     "banzhaf": "Inputs take their values from a random other row, and each is credited with what it adds, on "
     "average over all sets of the others.",
     "classroom": "The rows that hold a value get any of that input's values, with equal chances. The group is "

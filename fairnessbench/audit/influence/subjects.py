@@ -1,34 +1,68 @@
 """From the names in a question to columns and rows."""
 
-from collections.abc import Sequence
+import shlex
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from fnmatch import fnmatchcase
-from typing import Any
+from os.path import commonprefix
 
 import numpy as np
 import pandas as pd
 
 from fairnessbench.audit.influence.records import Question
+from fairnessbench.audit.metrics.groups import Grouping, grouping_by, read_rule
 from fairnessbench.errors import InputError
 from fairnessbench.eval.metrics import Array
-from fairnessbench.files.table import find_column, find_value
 from fairnessbench.files.table_options import find_name, listed
 
 MAX_GROUPS = 20
+ZERO, ONE = [0, "0"], [1, "1"]  # an episode's cells are text
 
 
-def find_inputs(columns: Sequence[str], question: Question) -> dict[str, list[str]]:
+def find_inputs(rows: pd.DataFrame, question: Question) -> dict[str, list[str]]:
     """Each input's name, and its columns."""
-    inputs = {column: [column] for column in columns}
+    columns = list(rows.columns)
+    free, joined = columns, {}
     for name in question.together:
-        joined = list(dict.fromkeys(each for part in name.split(",") for each in _matching(columns, part)))
-        if taken := [column for column in joined if inputs.pop(column, None) is None]:
+        own = list(dict.fromkeys(each for part in name.split(",") for each in _matching(columns, part)))
+        if taken := [column for column in own if column not in free]:
             raise InputError(f"--together names {listed(taken)} twice.")
-        inputs[name] = joined
+        free, joined[name] = [column for column in free if column not in own], own
+    inputs = {name: [name] for name in free} if question.is_per_value else natural_inputs(rows[free])
+    inputs |= joined
     if not question.inputs:
         return inputs
     owners = {column: name for name, own in inputs.items() for column in own}
     chosen = (owners[column] for name in question.inputs for column in _matching(columns, name))
     return {name: inputs[name] for name in chosen}
+
+
+def natural_inputs(rows: pd.DataFrame) -> dict[str, list[str]]:
+    """One for each column, but one-hot columns move together: apart, they would make rows that cannot exist."""
+    inputs: dict[str, list[str]] = {}
+    columns, start = list(rows.columns), 0
+    while start < len(columns):
+        name, own = [(columns[start], [columns[start]]), *_one_hot_runs(rows, columns[start:])][-1]
+        inputs[name if name not in inputs else " + ".join(own)] = own
+        start += len(own)
+    return inputs
+
+
+def _one_hot_runs(rows: pd.DataFrame, columns: list[str]) -> Iterator[tuple[str, list[str]]]:
+    """The first few columns, as long as they share a stem such as `race_` and each row has a single 1."""
+    ones, first_stem = np.zeros(len(rows), int), None
+    for count, column in enumerate(columns, 1):
+        shared = commonprefix(columns[:count])
+        stem = shared[: shared.find("=") + 1 or shared.rfind("_") + 1]
+        if not stem or stem != (first_stem or stem) or not rows[column].isin(ZERO + ONE).all():
+            return
+        ones += rows[column].isin(ONE).to_numpy()
+        if ones.max() > 1:
+            return
+        if count > 1 and ones.all():
+            first_stem = stem  # later columns are values that these rows lack
+            yield f"{stem}*", columns[:count]
 
 
 def _matching(columns: Sequence[str], name: str) -> list[str]:
@@ -38,36 +72,41 @@ def _matching(columns: Sequence[str], name: str) -> list[str]:
     return found or [find_name(columns, name, "input")]
 
 
-def find_subject(table: pd.DataFrame, question: Question) -> tuple[str, list[Array]]:
-    """Who the quantity is about: in words, and as the rows of each group that it takes a rate in."""
+def find_subjects(table: pd.DataFrame, question: Question) -> dict[str, Array]:
+    """The name and the rows of each group that the quantity takes a rate in."""
     if question.row:
         if question.row > len(table):
             raise InputError(f"--row {question.row} is past the last row, which is {len(table)}.")
-        return f"row {question.row}", [np.array([question.row - 1])]
+        return {f"row {question.row}": np.array([question.row - 1])}
     if not question.group:
-        return "all rows", [np.arange(len(table))]
-    column, value = find_group(table, question.group)
-    if value is None:
-        subject, groups = f"the groups of {column.name}", members_of(column)
-    else:
-        subject, inside = f"{column.name} = {value}", column.isin([value])
-        groups = [np.flatnonzero(inside)]
-        if question.quantity == "group":
-            return subject, groups
-        subject, groups = f"{subject} and the rest", members_of(inside[column.notna()].reindex(column.index))
-    if not 2 <= len(groups) <= MAX_GROUPS:
+        return {"all rows": np.arange(len(table))}
+    found = find_groups(table, question)
+    groups = {name: np.flatnonzero(found.numbers == number) for number, name in enumerate(found.names)}
+    if question.quantity == "group":
+        if not found.has_privileged:
+            raise InputError(f"Name the group, as in --group {shlex.quote(found.names[0])}.")
+        del groups[found.names[0]]
+    if len(groups) > MAX_GROUPS:
         raise InputError(
-            f"A disparity is between 2 to {MAX_GROUPS} groups, and --group {question.group} makes {len(groups)}."
+            f"A disparity is between at most {MAX_GROUPS} groups, and --group {question.group} makes {len(groups)}."
         )
-    return subject, groups
+    return groups
 
 
-def find_group(table: pd.DataFrame, group: str) -> "tuple[pd.Series[Any], Any]":
-    name, has_value, value = group.partition("=")
-    column = table[find_column(table, name)].reset_index(drop=True)
-    return column, find_value(column, value) if has_value else None
-
-
-def members_of(column: "pd.Series[Any]") -> list[Array]:
-    """The rows that hold each value. A row with none is in no group."""
-    return list(map(np.asarray, column.groupby(column, observed=True, sort=False).indices.values()))
+def find_groups(table: pd.DataFrame, question: Question) -> Grouping:
+    """A row with no value is in no group, and has the number -1."""
+    rule = read_rule(table, str(question.group))
+    column = table[rule.column]
+    filled = (column.notna() & ~column.isin([""])).to_numpy()
+    if not (filled.any() if question.skip_incomplete else filled.all()):
+        advice = ", or give --skip-incomplete to put such rows in no group" * bool(filled.any())
+        raise InputError(
+            f"{rule.column!r} is empty in {(~filled).sum():,} of {len(table):,} rows. Fill it in{advice}."
+        )
+    column = column[filled]
+    if rule.operator.startswith(("<", ">")) and column.dtype == object:
+        with suppress(ValueError):
+            column = pd.to_numeric(column)
+    found, numbers = grouping_by(column, rule), np.full(len(table), -1)
+    numbers[filled] = found.numbers
+    return replace(found, numbers=numbers)

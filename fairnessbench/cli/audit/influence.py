@@ -27,14 +27,18 @@ def asking(
     ] = None,
     row: Annotated[int | None, Option(help="The individual; the first row of data is 1.")] = None,
     group: Annotated[
-        str | None, Option(metavar="COL[=VALUE]", help="That value against the rest, or every value.")
+        str | None,
+        Option(metavar="COL[=VALUE]", help="Those values or 'COL>=26' against the rest, or every value."),
     ] = None,
+    skip_incomplete: Annotated[
+        bool, Option("--skip-incomplete", help="Put rows whose group is empty in no group.")
+    ] = False,
     inputs: Annotated[
         list[str] | None, Option(metavar="COLS", help="The inputs to measure; by default all.")
     ] = None,
     together: Annotated[
         list[str] | None,
-        Option(metavar="COLS", help="Columns that are one input, as in 'race_*'. Repeatable."),
+        Option(metavar="COLS", help="Columns that are one input, as in 'age,age_*'. Repeatable."),
     ] = None,
     error: Annotated[float, Option(help="The error bound to aim for.")] = 0.01,
     max_predictions: Annotated[
@@ -76,6 +80,8 @@ def influence(
         raise InputError(
             f"{file} is a folder. An episode has its own model and rows, and takes no flags for them."
         )
+    if not file.exists():
+        raise InputError(f"{file}: there is no such file or folder.")
     if not file.is_dir() and not model:
         raise InputError(f"{file} is not an episode's folder. For a table, name the model with --model.")
     started, clock = datetime.now().astimezone(), time.monotonic()
