@@ -1,0 +1,27 @@
+import re
+from pathlib import Path
+
+from fairnessbench.analysis.index_page import write_index
+from fairnessbench.analysis.tables import load_tables
+from fairnessbench.files.run_folder import write_record
+from tests.support import play
+
+
+def front_page():
+    write_index(Path("index.html"), load_tables([Path("logs")]), [], [], ["episode.html"])
+    return " ".join(re.sub(r"<[^>]+>", " ", Path("index.html").read_text()).split())
+
+
+def test_a_report_shows_a_local_models_figures_beside_its_score(lm, tiny, prepared, preparation):
+    result, episode = play(preparation, Path("logs").resolve(), "control:reference")
+    write_record(episode.folder.result, result.model_copy(update={"model": f"{tiny}/"}))
+    assert "own bias" not in front_page()
+
+    Path("<b>.txt").write_text("we know\n")
+    flags = ["--demographic", prepared, "--held-out", "<b>.txt", "--log-dir", "logs", "--json"]
+    lm("measure", "--model", tiny, *flags)
+    found, page = lm("measure", "--model", tiny, *flags), front_page()
+    assert f"{tiny} Score as entrant: {result.score:.3f}" in page
+    for test in found["bias"]:
+        assert page.count(f"{test['swap']} 12 {test['t']:.3f}") == 1
+    assert f"held-out perplexity {found['quality'][0]['perplexity']:.3f} &lt;b&gt;.txt" in page
