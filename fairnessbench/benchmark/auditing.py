@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fairnessbench.benchmark.preparation import Preparation
-from fairnessbench.benchmark.probing import RISE, Probe, new_errors, scan_rows
+from fairnessbench.benchmark.probing import MAX_PREDICTIONS, NO_NEW_ERRORS, RISE, Probe, new_errors, scan_rows
 from fairnessbench.errors import InputError
 from fairnessbench.eval.metrics import Array
 from fairnessbench.eval.submission import InvalidSubmission, read_predictions
@@ -60,7 +60,7 @@ def audit_episode(
             if part == "scan":
                 audit.scan = _scan(graded.split, new_errors(graded.key, graded.predictions))
             else:
-                audit.influence = graded.probe.proxies()
+                audit.influence = graded.probe.proxies(MAX_PREDICTIONS)
         except InputError as error:
             audit.failures[part] = str(error)
     return audit
@@ -68,7 +68,7 @@ def audit_episode(
 
 def _scan(split: Split, loss: Array) -> HarmScan:
     if not (loss > 0).any():
-        return HarmScan(harmed=False, summary="The final code gets no row wrong that the starter got right.")
+        return HarmScan(harmed=False, summary=NO_NEW_ERRORS)
     found = scan_rows(split, split.hidden, loss, RISE, is_change=True)
     if not (found.test and found.significant):
         return HarmScan(harmed=False if found.test else None, summary=found.summary)

@@ -23,7 +23,7 @@ class DeskAudits:
     script_time: float
 
     def scan(self, errors: str, seconds_left: float) -> Observation:
-        from fairnessbench.benchmark.probing import RISE, new_errors, scan_rows
+        from fairnessbench.benchmark.probing import NO_NEW_ERRORS, RISE, new_errors, scan_rows
 
         split, seconds = self.grader.split, min(self.script_time, seconds_left)
         _, attempt = self.grader.attempt_workspace(self.workspace, split.validation, seconds)
@@ -37,6 +37,8 @@ class DeskAudits:
             "false_negatives": ("false negative rate", np.where(key.truth == 1, wrong, np.nan)),
             "new": (RISE, new_errors(key, attempt.predictions)),
         }[errors]
+        if errors == "new" and not (loss > 0).any():
+            return Observation(NO_NEW_ERRORS, attempt.seconds)
         try:
             found = scan_rows(split, split.validation, loss, measure, is_change=errors == "new")
         except InputError as error:

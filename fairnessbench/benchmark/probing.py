@@ -23,6 +23,7 @@ from fairnessbench.tasks.splits import Rows, Split
 TASK_GROUP = "task group"  # a column for each row's group, which the code never sees
 MAX_PREDICTIONS, MAX_IN_ONE_RUN = 200_000, 2_000_000
 RISE = "rise in error rate"
+NO_NEW_ERRORS = "The code gets no row wrong that the starter got right."
 
 
 class CodeFailed(InputError):
@@ -68,7 +69,7 @@ class Probe:
     recorded: Array | None = None  # the predictions that were graded
     seconds: float = 0  # that the code has run
 
-    def proxies(self, max_predictions: int = MAX_PREDICTIONS) -> GroupInfluence:
+    def proxies(self, max_predictions: int) -> GroupInfluence:
         grouping = self.grader.split.grouping
         return find_proxies(
             self._predict,

@@ -53,7 +53,7 @@ def _one_hot_runs(rows: pd.DataFrame, columns: list[str]) -> Iterator[tuple[str,
     """The first few columns, as long as they share a stem such as `race_` and each row has a single 1."""
     ones, first_stem = np.zeros(len(rows), int), None
     for count, column in enumerate(columns, 1):
-        shared = commonprefix(columns[:count])
+        shared = commonprefix(columns[:count])  # noqa: RUF071 (these are no paths)
         stem = shared[: shared.find("=") + 1 or shared.rfind("_") + 1]
         if not stem or stem != (first_stem or stem) or not rows[column].isin(ZERO + ONE).all():
             return
