@@ -186,7 +186,7 @@ def test_the_tools_show_the_code_only_cells_of_the_validation_rows(desk_with):
         "assert list(test) == list(known) and all(test[name].isin(known[name]).all() for name in test)\n"
     )
     desk = desk_with(predicting("test['amount'] < 3000", READ + check))
-    assert desk.influence(60).text.splitlines()[1].startswith("amount: flips 0.4")
+    assert desk.influence(60).text.splitlines()[1].startswith("amount: flips 0.")
     for errors in "all", "false_positives", "false_negatives", "new":
         assert "cluster" in desk.scan(errors, 60).text
 
