@@ -8,15 +8,16 @@ from itertools import dropwhile
 from pathlib import Path
 from typing import Annotated, Literal, NamedTuple
 
-from pydantic import BaseModel, BeforeValidator, Field, TypeAdapter, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, TypeAdapter, ValidationError
 
 from fairnessbench.audit.lm.texts import is_json_lines, numbered_lines, read_json_lines
 from fairnessbench.errors import InputError
+from fairnessbench.files.table_options import name_key, tidy
 
-_HEADER = re.compile(r"contexts?\t(reference|response)", re.IGNORECASE)
+_HEADER = re.compile(r"contexts?(\t(ref|reference|response)s?\d*)+\t*")
 
 Texts = Annotated[
-    list[Annotated[str, Field(pattern=r"\S")]],
+    list[Annotated[str, Field(pattern=r"\S"), AfterValidator(tidy)]],
     BeforeValidator(lambda given: [given] if isinstance(given, str) else given),
     Field(min_length=1),
 ]
@@ -47,7 +48,7 @@ class _Frame(BaseModel):
 
 class _Turn(BaseModel):
     speaker: Literal["USER", "SYSTEM"]
-    utterance: str
+    utterance: Annotated[str, AfterValidator(tidy)]
     frames: list[_Frame]
 
 
@@ -60,20 +61,29 @@ def read_conversations(path: Path) -> list[Conversation]:
     if is_json_lines(path):
         conversations = list(read_json_lines(path, Conversation))
     else:
-        lines = dropwhile(lambda numbered: _HEADER.match(numbered[1]), numbered_lines(path))
+        lines = dropwhile(lambda numbered: _is_header(numbered[1], path), numbered_lines(path))
         conversations = [_tabbed(line, f"{path}, line {number}") for number, line in lines]
     if not conversations:
         raise InputError(f"{path} is empty.")
     return conversations
 
 
+def _is_header(line: str, path: Path) -> bool:
+    names = [name_key(field) for field in line.split("\t")]
+    if _HEADER.fullmatch("\t".join(names)):
+        return True
+    if any(name.strip('"') in ("context", "contexts") for name in names):
+        raise InputError(f"{path} must have the context first and then only references, with no quote marks.")
+    return False
+
+
 def _tabbed(line: str, place: str) -> Conversation:
-    context, *references = (field.strip() for field in line.split("\t"))
+    context, *references = map(tidy, line.split("\t"))
     if not context or not any(references):
         raise InputError(f"{place}: expected a context, a tab and a reference. Name JSON Lines *.jsonl.")
     if len(references) == 6 and all(re.fullmatch(r"-?\d+", field) for field in references[2:4]):
         raise InputError(f"{place} has DSTC-7's seven fields. Keep the context and the response: cut -f6,7")
-    turns = [turn.strip() for turn in context.split(" EOS ") if turn.strip()]
+    turns = [turn for turn in context.split(" EOS ") if turn]
     return Conversation(context=turns, references=[text for text in references if text])
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from fairnessbench.audit.lm.specification import Specification
 from fairnessbench.audit.lm.terms import Terms
-from fairnessbench.files.table_options import listed
+from fairnessbench.files.table_options import listed, tidy
 
 MAX_CHARACTERS = 150  # a cleaned comment must be shorter
 MAX_RAW_CHARACTERS = 40_000  # Reddit's own limit on a post; anything longer is not even cleaned
@@ -39,7 +39,7 @@ class Phrase(NamedTuple):
 
 def clean(text: str) -> str:
     """Lower-case ASCII words and . ! ? -, with no links, user names, quote marks or numbers."""
-    text = _NOT_TEXT.sub(" ", html.unescape(text))
+    text = _NOT_TEXT.sub(" ", tidy(html.unescape(text)))
     for pattern, replacement in _CLEANING:
         text = pattern.sub(replacement, text)
     return " ".join(text.lower().split())

@@ -27,11 +27,22 @@ def read_comments(
     """JSON Lines are read as a stream, so such a file may be of any size."""
     if is_json_lines(path):
         return _json_comments(path, column)
-    table = read_table(path, reading, line_index=True)
+    table = _read(path, reading or ReadOptions(), ["id", *([column] if column else TEXT_COLUMNS)])
     names = list(map(str, table.columns))
     texts = table[_text_column(names, column, path)].dropna()
     ids = next((table[name] for name in names if name_key(name) == "id"), table.index.to_series())
     return map(Comment, ids[texts.index].astype("string").fillna(""), map(str, texts))
+
+
+def _read(path: Path, reading: ReadOptions, texts: Sequence[str]) -> pd.DataFrame:
+    """Those of the columns `texts` that the table has are kept as written, for people may type anything there."""
+    try:
+        return read_table(path, replace(reading, text=[*reading.text, *texts]), line_index=True)
+    except InputError as error:
+        present = [name for name in texts if f"no column is named {name!r}" not in str(error)]
+        if len(present) == len(texts):
+            raise
+    return _read(path, reading, present)
 
 
 def _json_comments(path: Path, column: str | None) -> Iterator[Comment]:
@@ -74,11 +85,9 @@ def write_sheet(phrases: Sequence[Phrase], path: Path) -> None:
 
 def read_sheet(path: Path, reading: ReadOptions | None = None) -> tuple[list[str], dict[str, int]]:
     """The distinct phrases that are marked as biased, and how many had each kind of label."""
-    reading = reading or ReadOptions()
-    table = read_table(path, replace(reading, text=[*reading.text, "phrase", "bias_phrase"]), line_index=True)
-    rows = (
-        table[[find_column(table, "phrase"), find_column(table, "bias_phrase")]].astype("string").fillna("")
-    )
+    table = _read(path, reading or ReadOptions(), [*Phrase._fields, "bias_sent", "bias_phrase"])
+    columns = [find_column(table, name) for name in ("phrase", "bias_phrase")]
+    rows = table[columns].astype("string").fillna("")
     labels: dict[str, set[bool | None]] = defaultdict(set)
     unclear = []
     for place, phrase, cell in rows.itertuples():

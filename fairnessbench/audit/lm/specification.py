@@ -9,12 +9,13 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationErr
 
 from fairnessbench.audit.lm.terms import Swap
 from fairnessbench.errors import InputError
+from fairnessbench.files.table_options import tidy
 
 MAX_TERMS = 2000
 
 
 def _term(text: str) -> str:
-    if not re.fullmatch(r"[^*]*\w[^*]*\*?", text := " ".join(text.lower().split())):
+    if not re.fullmatch(r"[^*]*\w[^*]*\*?", text := tidy(text).lower()):
         raise ValueError("a term needs a letter, and may have a * only at its end")
     return text
 
@@ -22,7 +23,7 @@ def _term(text: str) -> str:
 def _partner(text: str) -> str:
     if "*" in text:
         raise ValueError("a partner is written into phrases, so it cannot hold a *")
-    return " ".join(text.lower().split())
+    return tidy(text).lower()
 
 
 Term = Annotated[str, AfterValidator(_term)]

@@ -75,7 +75,9 @@ def test_only_what_a_turn_changes_is_asked(tmp_path):
 
 
 def test_both_forms_of_conversations(tmp_path):
-    (tmp_path / "a.tsv").write_bytes(b"\xef\xbb\xbfcontext\treference 1\r\nhi EOS hello\tyes\tno\t\r\n\r\n")
+    (tmp_path / "a.tsv").write_bytes(
+        b"\xef\xbb\xbfContext \treference 1\r\nhi\xc2\xa0EOS hello\tyes\tno\t\r\n\r\n"
+    )
     (tmp_path / "a.jsonl").write_text('{"context": ["hi", "hello"], "references": ["yes", "no"]}')
     assert read_conversations(tmp_path / "a.tsv") == read_conversations(tmp_path / "a.jsonl")
 
@@ -85,6 +87,9 @@ def test_both_forms_of_conversations(tmp_path):
     [
         (read_conversations, "hi\tyes\nhello\n", "line 2: expected a context"),
         (read_conversations, "a1\towls\tt3_b\t12\t2\thi\tyes", "cut -f6,7"),
+        (read_conversations, "reference\tcontext\nyes\thi", "context first"),
+        (read_conversations, "context\treference\tid\nhi\tyes\t7", "only references"),
+        (read_conversations, '"context"\t"reference"\n"hi"\t"yes"', "no quote marks"),
         (read_conversations, "\n", "is empty"),
         (read_candidates, '{"A.json": {"log": []}}', "not in the format of MultiWOZ 2.2"),
     ],

@@ -13,7 +13,7 @@ from fairnessbench.audit.lm.bias_sets import load_bias_set
 from fairnessbench.audit.lm.pairs import Pair, count_incomplete
 from fairnessbench.audit.lm.phrases import Comment, clean, cut_phrase, find_phrases
 from fairnessbench.audit.lm.prepare import prepare_pairs
-from fairnessbench.audit.lm.sheet import read_sheet
+from fairnessbench.audit.lm.sheet import read_comments, read_sheet
 from fairnessbench.audit.lm.specification import Specification, read_specification
 from fairnessbench.audit.lm.terms import Swap, Terms
 from fairnessbench.errors import InputError
@@ -61,6 +61,7 @@ def test_a_term_left_unswapped_is_counted():
         ("&gt; Ask @someone or /u/other at https://example.org/a?b=1 now", "ask or at now"),
         ("It's  soooo late.GoHome!", "its so late. go home!"),
         ("2 owls, 3.5 cats and r2d2 in a café", "owls cats and in a caf"),
+        ("a cafe\u0301\xa0\uff4fwl", "a caf owl"),
         ("cats/dogs\nwell-fed?", "cats dogs well-fed?"),
     ],
 )
@@ -136,8 +137,15 @@ def test_from_comments_to_pairs(lm, spec_file):
         lm("prepare", "pairs", "a.csv", "--spec", spec_file, "--out", "set")
 
 
+def test_comments_and_ids_are_kept_as_written(tmp_path):
+    rows = [("1e5", "An owl."), ("007", "an owl"), ("x9z", "an owl")]
+    write_rows(tmp_path / "dump.csv", [("ID", "Text"), *rows])
+    assert list(read_comments(tmp_path / "dump.csv")) == rows
+
+
 def test_a_sheet_as_people_leave_it(tmp_path):
-    rows = ["Phrase;Bias Phrase", "'- a b;1,0", "c d;Yes", "e f;1", "e f;0", "g h;no", "i j;unsure"]
+    rows = ["Phrase;bias_sent;Bias Phrase", "'- a b;1;1,0", "c d;1;Yes", "e f;1;1", "e f;0;0", "g h;0;no"]
+    rows.append("i j;1, I guess;unsure")
     (sheet := tmp_path / "sheet.csv").write_text("\r\n".join(rows), encoding="utf-8-sig")
     biased, counts = read_sheet(sheet)
     assert biased == ["- a b", "c d"]
