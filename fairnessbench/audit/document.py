@@ -2,6 +2,7 @@
 
 import base64
 import io
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -56,9 +57,13 @@ def check_replaceable(path: Path) -> None:
         raise InputError(f"{path} exists and is not an audit's report. Name another file.")
 
 
-def _image(plot: "Callable[[], Figure]") -> str:
+def _image(plot: "Callable[[], Figure]") -> dict[str, object]:
     from fairnessbench.files.plot_style import styled
 
-    with styled():
+    # Matplotlib warns once for each letter that its font lacks. The page says so once, under the plot.
+    with styled(), warnings.catch_warnings(record=True, action="always") as caught:
         plot().savefig(png := io.BytesIO(), format="png")
-    return f"data:image/png;base64,{base64.b64encode(png.getvalue()).decode()}"
+    return {
+        "source": f"data:image/png;base64,{base64.b64encode(png.getvalue()).decode()}",
+        "lacks_letters": any("missing from font" in str(each.message) for each in caught),
+    }

@@ -135,6 +135,11 @@ def test_ways_to_name_groups(rule, sizes):
     assert [(group.name, group.rows) for group in found.groups] == list(sizes.items())
 
 
+def test_a_date_can_name_a_group():
+    days = {pd.Timestamp("2024-01-31"): (1, 1, 1, 1), pd.Timestamp("2024-02-29"): (2, 0, 1, 1)}
+    assert compare(days, "group=2024-02-29").between["spd"] == ("group=2024-01-31", "group=2024-02-29")
+
+
 def test_an_intersection_shows_a_gap_that_neither_attribute_has():
     often, seldom = (8, 2, 8, 2), (2, 8, 2, 8)
     table = with_counts({"fa": often, "fb": seldom, "ma": seldom, "mb": often, "xa": (0, 0, 0, 1)})
@@ -176,7 +181,7 @@ def test_gaps_equal_a_direct_count(counts):
 
 
 def test_the_command_reads_a_spreadsheets_file_and_writes_a_page(tmp_path):
-    table = with_counts({"<b>$x$": (5, 45, 0, 50), "B": (10, 40, 0, 50)}).replace({0: "no", 1: "yes"})
+    table = with_counts({"<b>$x$女": (5, 45, 0, 50), "B": (10, 40, 0, 50)}).replace({0: "no", 1: "yes"})
     table.to_csv(tmp_path / "a.csv", sep=";", index=False)
     done = cli(
         "audit",
@@ -193,6 +198,7 @@ def test_the_command_reads_a_spreadsheets_file_and_writes_a_page(tmp_path):
     assert found["metrics"]["spd"] == -0.05
     assert found["intervals"]["spd"] == pytest.approx([-0.130, 0.026], abs=0.001)
     assert "data:image/png" in page and "&lt;b&gt;$x$" in page and "<b>" not in page
+    assert "font lacks" in page and "Warning" not in done.stderr
 
 
 def test_a_cell_that_may_mean_no_group_is_asked_about(tmp_path, capsys):

@@ -130,7 +130,8 @@ def test_a_person_scans_a_file_in_the_browser(served, tmp_path):
         page.reload()
         page.get_by_text("Result for loans.csv").wait_for()
         summary = page.inner_text("#summary")
-        assert "significantly worse" in summary and "false negative rate" in summary and "<b>âge" in summary
+        assert "significantly worse" in summary and "false negative rate" in summary
+        assert "defined by: <b>âge" in summary
         assert not served.uploads() and not scrolls_sideways(page)
 
         with page.expect_popup() as opened:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import is_bool_dtype, is_numeric_dtype
+from pandas.api.types import is_bool_dtype, is_datetime64_any_dtype, is_numeric_dtype
 
 from fairnessbench.audit.decisions import plain
 from fairnessbench.errors import InputError
@@ -50,6 +50,8 @@ def read_rule(table: pd.DataFrame, text: str) -> Rule:
 
 
 def grouping_by(column: "pd.Series[Any]", rule: Rule) -> Grouping:
+    if is_datetime64_any_dtype(column):
+        column = column.astype(str)  # so that a day is typed and shown without a time
     if not rule.operator:
         numbers, values = distinct(column)
         if len(values) > MAX_GROUPS:

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from fairnessbench.audit.document import Document, Section
 from fairnessbench.audit.review.models import Advice, Answer, Statement, Tally
+from fairnessbench.audit.scan import ScanFindings
 from fairnessbench.audit.scan import describe as describe_scan
 from fairnessbench.files.pages import counted
 
@@ -58,16 +59,20 @@ def describe_advice(advice: Advice) -> Document:
     return Document(f"Advice: {advice.statement.scan.measure}", sections)
 
 
+def finding_in_words(scan: ScanFindings) -> list[str]:
+    paragraphs = [scan.summary]
+    if scan.significant:  # otherwise a profile would invite a judgement of what may be noise
+        paragraphs += [f"This group is defined by: {'; '.join(scan.clusters[0].rule)}.", *scan.profile]
+    return paragraphs + [f"{name} was left out: {reason}." for name, reason in scan.left_out.items()]
+
+
 def _evidence(statement: Statement) -> list[Section]:
     """The finding, then the tables of the scan's own report as an appendix."""
     scan = statement.scan
     paragraphs = [f"The case: {statement.case}"] if statement.case else []
-    paragraphs.append(scan.summary)
-    if scan.significant:
-        paragraphs += [f"This group is defined by: {'; '.join(scan.clusters[0].rule)}.", *scan.profile]
-    else:  # a profile here would invite a judgement of what may be noise
-        paragraphs.append("The questions therefore do not assume that there is a gap.")
-    paragraphs += [f"{name} was left out: {reason}." for name, reason in scan.left_out.items()]
+    paragraphs += finding_in_words(scan)
+    if not scan.significant:
+        paragraphs.append("The questions do not assume that there is a gap.")
     appendix = [
         replace(section, title=f"Appendix: {section.title}", page_only=True)
         for section in describe_scan(scan).sections

@@ -22,6 +22,7 @@ def scan_upload(upload: Path, settings: Settings) -> list[str]:
     # Only now, so that a file that cannot be read is refused sooner.
     from fairnessbench.audit import review, scan
     from fairnessbench.audit.document import write_document
+    from fairnessbench.audit.review.report import finding_in_words
 
     chosen = settings.model_dump(include={"metric", "pred_column", "truth_column", "favourable"})
     findings = scan.bias_scan(table, scan.ScanOptions(**chosen), _progress)
@@ -32,8 +33,7 @@ def scan_upload(upload: Path, settings: Settings) -> list[str]:
     write_document(review.describe_statement(statement), upload.with_name("problem-statement.html"))
     review.write_forms(statement, upload.parent)
     upload.with_name("scan.json").write_text(findings.model_dump_json(indent=1), "utf-8")
-    left_out = [f"{name} was left out: {reason}." for name, reason in findings.left_out.items()]
-    return [findings.summary, *(findings.profile if findings.significant else ()), *left_out[:10]]
+    return finding_in_words(findings)
 
 
 def main(upload: Path, settings: Settings) -> None:
@@ -54,7 +54,8 @@ def main(upload: Path, settings: Settings) -> None:
 
 
 def _progress(stage: str, share: float | None = None) -> None:
-    _tell(state="running", stage=stage, share=share)
+    if share != 1:  # the scan's end is not the page's: the report is still to come
+        _tell(state="running", stage=stage, share=share)
 
 
 def _tell(**status: object) -> None:
