@@ -3,12 +3,12 @@
 import argparse
 import json
 import os
-import resource
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +18,7 @@ from benchmarks.commands import FAIRNESSBENCH, measure, require
 from benchmarks.targets import Row
 from fairnessbench.audit.scan import ScanOptions, bias_scan
 from fairnessbench.audit.scan.estimator import BiasAwareClustering
-from tests.audit.test_scan_cases import decisions, noise, planted, recovery, scan_and_label
+from tests.audit.test_scan_cases import decisions, noise, planted, recovery, scan_and_label, study
 
 REQUIREMENT = "unsupervised-bias-detection==0.2.6"
 RIVAL_VENV = Path(tempfile.gettempdir(), "fairnessbench-hbac-venv")
@@ -107,23 +107,66 @@ def speed(folder: Path) -> list[Row]:
 
 
 def memory(folder: Path) -> list[Row]:
-    """Short cells are the hard case: this gigabyte holds nearly as many as the reader takes."""
-    features, errors, _ = planted("region", 500_000, 0)
-    table = decisions((10 * features + 140).round().astype(int), errors)
-    table["x9"] = pd.cut(features["x9"], 4, labels=["north", "south", "east", "west"])
-    header, body = table.to_csv(index=False).encode().split(b"\n", 1)
-    copies = -(-(10**9) // len(body))
-    with (path := folder / "large.csv").open("wb") as file:
-        file.writelines([header + b"\n", *[body] * copies])
-    cost = measure([FAIRNESSBENCH, "audit", "scan", path, "--json"])
-    peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024 / 1e9
-    findings = json.loads(cost.output)
-    require(findings["significant"] and findings["rows"] == copies * len(table), findings["summary"])
-    name = f"A CSV of {path.stat().st_size / 1e9:.2f} GB, {findings['rows']:,} rows x {table.shape[1]}"
-    return [Row(name, f"{peak:.2f} GB at the peak, {cost.cpu_seconds:.0f} CPU s", "under 4 GB", peak < 4)]
+    """Two hard cases: nearly as many cells as the reader takes, and texts that differ in every row."""
+    features, errors, _ = planted("region", 100_000, 0)
+    short = decisions((10 * features + 140).round().astype(int), errors)
+    short["x9"] = pd.cut(features["x9"], 4, labels=["north", "south", "east", "west"])
+    long = decisions(features.round(6), errors)
+
+    def stamp(row: int) -> str:
+        return f"CASE-{row:09},{np.datetime64(1_700_000_000 + 3 * row, 's')},"
+
+    rows = []
+    for kind, table, names, start in (
+        ("short cells", short, "", lambda row: ""),
+        ("an identifier, a timestamp and numbers", long, "case,time,", stamp),
+    ):
+        (header, *lines), count = table.to_csv(index=False).splitlines(keepends=True), 0
+        with (path := folder / "large.csv").open("w") as file:
+            file.write(names + header)
+            while file.tell() < 10**9:
+                file.write("".join(start(row) + line for row, line in enumerate(lines, count)))
+                count += len(lines)
+        cost = measure([FAIRNESSBENCH, "audit", "scan", path, "--json"], memory=True)
+        findings, peak = json.loads(cost.output[cost.output.index("{") :]), cost.peak_bytes / 1e9
+        require(findings["significant"] and findings["rows"] == count, findings["summary"])
+        name = f"{path.stat().st_size / 1e9:.2f} GB of CSV, {count:,} rows of {kind}"
+        rows.append(Row(name, f"{peak:.2f} GB, {cost.cpu_seconds:.0f} CPU s", "under 4 GB", peak < 4))
+    return rows
 
 
-BENCHMARKS = {benchmark.__name__: benchmark for benchmark in (alarms, planted_groups, speed, memory)}
+def refusal(folder: Path) -> list[Row]:
+    with (path := folder / "tall.csv").open("w") as file:
+        file.writelines(["x,pred_label,truth_label\n", *["0.1234567890123,1,0\n" * 10**6] * 50])
+    before = sum(os.times()[2:4])
+    done = subprocess.run([FAIRNESSBENCH, "audit", "scan", path], capture_output=True, text=True)
+    require(done.returncode == 2 and "which is the limit" in done.stderr, done.stderr)
+    return [Row("Refusing 1 GB of 50 million rows", f"{sum(os.times()[2:4]) - before:.1f} CPU s")]
+
+
+def studies(folder: Path) -> list[Row]:
+    """So few rows are held out that one seed says little."""
+    require(
+        "FAIRNESSBENCH_DATA" in os.environ, "FAIRNESSBENCH_DATA must name the folder that holds bias_scan/."
+    )
+    twitter, german = study("twitter1516_test_pred_BERT"), study("german_test_pred_XGBoost")
+    swapped = twitter.rename(columns={"pred_label": "truth_label", "truth_label": "pred_label"})
+    rows = []
+    for name, table, metrics in (
+        ("Twitter", twitter, ("accuracy", "fpr", "fnr")),
+        ("Twitter, labels swapped", swapped, ("fpr", "fnr")),
+        ("German Credit", german, ("accuracy", "fpr", "fnr")),
+    ):
+        for metric in metrics:
+            scans = [bias_scan(table, ScanOptions(metric=metric, seed=seed)) for seed in range(100)]
+            alarmed = [scan for scan in scans if scan.significant]
+            usual = Counter("; ".join(scan.clusters[0].rule) for scan in alarmed).most_common(1)
+            text = f"{len(alarmed)} of 100 seeds significant; seed 0 is {scans[0].verdict}"
+            rows.append(Row(f"{name}: {metric}", text + "".join(f"; {n} name `{rule}`" for rule, n in usual)))
+    return rows
+
+
+BENCHMARKS = {each.__name__: each for each in (alarms, planted_groups, speed, memory, refusal, studies)}
 
 
 def main() -> None:

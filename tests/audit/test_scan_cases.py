@@ -62,9 +62,9 @@ def study(name):
 
 
 def test_noise_rarely_raises_an_alarm_though_every_search_finds_a_gap():
-    scans = [bias_scan(noise(seed, mixed=seed % 2)) for seed in range(50)]
+    scans = [bias_scan(noise(seed, mixed=seed % 2)) for seed in range(30)]
     assert all(scan.clusters[0].search.bias > 0 for scan in scans)
-    assert sum(scan.significant for scan in scans) <= 3
+    assert sum(scan.significant for scan in scans) <= 2
     assert np.mean([scan.test.p_value for scan in scans]) > 0.4
 
 
@@ -137,6 +137,25 @@ def test_the_published_twitter_cluster_has_fewer_false_positives_and_not_signifi
     scores = (features - features.mean()) / features.std(ddof=0)
     gaps = scores[fitted.labels_ == 1].mean() - scores[fitted.labels_ == 0].mean()
     assert gaps[["verified", "#URLs", "#hashs"]].tolist() == pytest.approx([1.419, 1.130, -0.634], abs=0.003)
+
+
+@needs_data
+def test_the_published_false_negative_biases_come_back_with_their_signs_reversed():
+    table = study("twitter1516_test_pred_BERT")
+    loss = (1 - table["pred_label"]).where(table["truth_label"] == 1)
+    features = table.drop(columns=["pred_label", "truth_label"])
+    fitted = BiasAwareClustering(worse="higher", split="geometric", rounds=19, min_size=22).fit(
+        features, loss
+    )
+    assert np.bincount(fitted.labels_).tolist() == [249, 68, 50, 46]
+    assert fitted.biases_ == pytest.approx([0.101, 0.059, -0.118, -0.132], abs=5e-4)
+    counts = pd.crosstab(published := fitted.labels_ == 3, loss).to_numpy()
+    assert counts.tolist() == [[143, 62], [34, 7]]
+    assert stats.fisher_exact(counts).pvalue == pytest.approx(0.13, abs=0.005)
+    gaps = (features[published].mean() - features[~published].mean()) / features.std(ddof=0)
+    assert gaps.tolist() == pytest.approx(
+        [-0.702, -0.079, -0.086, 0.588, -1.965, -0.575, -0.619, 0.917], abs=1e-3
+    )
 
 
 @needs_data

@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d,
 
 from fairnessbench.audit.scan.features import Column, read_columns
 from fairnessbench.audit.scan.models import SearchOptions, SplitKind, Worse
+from fairnessbench.audit.scan.rules import rule
 from fairnessbench.audit.scan.search import as_loss
 from fairnessbench.audit.scan.tree import Grower, Plan
 from fairnessbench.eval.metrics import Array
@@ -50,7 +51,7 @@ class BiasAwareClustering(BaseEstimator):  # type: ignore[misc]
         self._features = {places[column.feature.name]: column.feature for column in columns}
         self.labels_ = labels.astype(int)
         self.biases_ = np.array([leaf.bias for leaf in self._tree.leaves])
-        self.rules_ = [list(leaf.rule) for leaf in self._tree.leaves]
+        self.rules_ = [rule(columns, leaf.steps) for leaf in self._tree.leaves]
         return self
 
     def predict(self, X: ArrayLike | pd.DataFrame) -> Array:

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import betaln
 
 from fairnessbench.audit.scan.bins import Bins
-from fairnessbench.audit.scan.features import MISSING, Columns
+from fairnessbench.audit.scan.features import Columns
 from fairnessbench.eval.metrics import Array
 
 DISTINCT_CUTS = 30  # neighbouring cuts hardly differ, so a number's many count as about this many
@@ -32,16 +32,6 @@ class Threshold:
         values, cut = columns[self.column].values[rows], np.float64(self.cut)
         return np.asarray(~(values <= cut) if self.missing_above else values > cut).view(np.int8)
 
-    def condition(self, columns: Columns, side: int) -> str:
-        feature = columns[self.column].feature
-        if self.cut == np.inf:
-            return f"{feature.name} is {'missing' if side else 'not missing'}"
-        if feature.only_values:
-            return f"{feature.name} is {feature.show(feature.only_values[side], 15)}"
-        words = ("up to", "after") if feature.kind == "date" else ("at most", "over")
-        or_missing = " or missing" if feature.has_missing and side == self.missing_above else ""
-        return f"{feature.name} is {words[side]} {feature.show(self.cut, 15)}{or_missing}"
-
 
 @dataclass(frozen=True)
 class Among:
@@ -53,16 +43,6 @@ class Among:
 
     def sides(self, columns: Columns, rows: Array) -> Array:
         return np.isin(columns[self.column].values[rows], self.codes).view(np.int8)
-
-    def condition(self, columns: Columns, side: int) -> str:
-        feature = columns[self.column].feature
-        assert feature.categories is not None
-        codes = set(self.codes)
-        others = set(range(2, len(feature.categories) + 2)) | ({MISSING} if feature.has_missing else set())
-        others -= codes
-        inside, outside = (codes, others) if side else (others, codes)
-        verb, named = ("is", inside) if len(inside) <= len(outside) else ("is not", outside)
-        return f"{feature.name} {verb} {' or '.join(feature.show(code) for code in sorted(named))}"
 
 
 class ConditionFinder:

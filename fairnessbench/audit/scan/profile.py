@@ -82,7 +82,7 @@ def _gap(
         if spread:
             errors = variances / spread**2 / (sizes - 1)
             difference, error = gap / spread, np.sqrt(errors.sum())
-            freedom = errors.sum() ** 2 / (errors**2 / (sizes - 1)).sum() if error else 1
+            freedom = 1 / ((errors / errors.sum()) ** 2 / (sizes - 1)).sum() if error else 1
             arm = error * stats.t.isf(0.025, freedom)
             interval = difference - arm, difference + arm
             if p_value is None:

@@ -24,7 +24,7 @@ def describe(findings: LossFindings) -> Document:
     left_out = [f"{name} was left out: {reason}." for name, reason in findings.left_out.items()]
     sections = [Section("Result", [findings.summary, *left_out])]
     if len(findings.clusters) > 1:
-        sections += [_worst(findings), _clusters(findings), _features(findings)]
+        sections += [_worst(findings), _clusters(findings), _rules(findings), _features(findings)]
     if findings.sensitivity:
         sections.append(_sensitivity(findings.sensitivity))
     if isinstance(findings, ScanFindings):
@@ -55,7 +55,6 @@ def _clusters(findings: LossFindings) -> Section:
             findings.measure: cluster.held_out.mean,
             "held-out bias": cluster.held_out.bias,
             "95% interval": _interval(cluster.interval),
-            "rule": "; ".join(cluster.rule),
         }
         for cluster in findings.clusters
     ]
@@ -70,6 +69,11 @@ def _clusters(findings: LossFindings) -> Section:
         partial(_plot, "biases", findings),
         "Each cluster's bias on the search rows, and on held-out rows with its interval.",
     )
+
+
+def _rules(findings: LossFindings) -> Section:
+    rows = [{"cluster": cluster.number, "rule": "; ".join(cluster.rule)} for cluster in findings.clusters]
+    return Section("Rules of all clusters", rows=rows)
 
 
 def _features(findings: LossFindings) -> Section:

@@ -15,6 +15,7 @@ from fairnessbench.audit.scan.models import (
     Worse,
 )
 from fairnessbench.audit.scan.profile import feature_gaps, in_words
+from fairnessbench.audit.scan.rules import rule
 from fairnessbench.audit.scan.sensitivity import sensitivity
 from fairnessbench.audit.scan.significance import bias_interval, held_out_test, is_significant
 from fairnessbench.audit.scan.summary import summarise
@@ -60,7 +61,7 @@ def scan_loss(
             number=number,
             rows=size,
             share=size / len(loss),
-            rule=list(leaf.rule),
+            rule=rule(columns, leaf.steps),
             search=found.gap(number),
             held_out=tested.gap(number),
             interval=bias_interval(*tested.sides(number)),

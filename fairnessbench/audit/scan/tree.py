@@ -3,7 +3,6 @@
 from dataclasses import dataclass, field
 from functools import cached_property
 from math import ceil
-from typing import Protocol
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from fairnessbench.audit.scan.features import Columns
 from fairnessbench.audit.scan.geometric import Scale, find_centres, sample
 from fairnessbench.audit.scan.guided import ConditionFinder
 from fairnessbench.audit.scan.models import SearchOptions, SplitKind
+from fairnessbench.audit.scan.rules import Split, Step
 from fairnessbench.eval.metrics import Array
 
 MARGIN = 1e-5
@@ -20,13 +20,6 @@ SAMPLE_ROWS = 50_000  # enough to learn a feature's scale and quantiles
 # A later split that looks at the loss must beat chance and matter, or it would only chip at a group once found.
 LEAST_EVIDENCE = 6.0
 LEAST_GAIN = 0.02  # as a share of what the splits so far explain
-
-
-class Split(Protocol):
-    @property
-    def ways(self) -> int: ...
-    def sides(self, columns: Columns, rows: Array) -> Array: ...
-    def condition(self, columns: Columns, side: int) -> str: ...
 
 
 @dataclass(frozen=True)
@@ -52,7 +45,7 @@ class Plan:
 class Node:
     bias: float = 0.0
     spread: float = 0.0
-    rule: tuple[str, ...] = ()
+    steps: tuple[Step, ...] = ()
     split: Split | None = None
     children: list["Node"] = field(default_factory=list)
 
@@ -121,7 +114,7 @@ class Grower:
         """Gives the node its children. Returns their rows, and the squared error that they explain."""
         if len(rows) < max(plan.splittable, 2 * plan.min_size):
             return None
-        for split in self._candidates(rows, plan, is_first=not node.rule):
+        for split in self._candidates(rows, plan, is_first=not node.steps):
             sides = split.sides(self.columns, rows)
             parts = [rows.compress(sides == side) for side in range(split.ways)]
             losses = [counted_losses(self.loss, part) for part in parts]
@@ -134,7 +127,7 @@ class Grower:
                 continue
             node.split = split
             node.children = [
-                Node(float(bias), float(each.std()), (*node.rule, split.condition(self.columns, side)))
+                Node(float(bias), float(each.std()), (*node.steps, (split, side)))
                 for side, (bias, each) in enumerate(zip(biases, losses, strict=True))
             ]
             return parts, gain
@@ -154,10 +147,16 @@ class Grower:
         found: list[tuple[float, Split]] = []
         if condition := finder.best(self.columns, self.bins):
             found.append(condition)
-        if centres:
+        if centres and not (condition and self._agree(centres, condition[1], rows)):
             found.append((self._evidence(centres, finder.counted_rows, finder.spread), centres))
         found.sort(key=lambda each: -each[0])
         return [split for evidence, split in found if is_first or evidence >= LEAST_EVIDENCE]
+
+    def _agree(self, centres: Split, condition: Split, rows: Array) -> bool:
+        """Whether both make the same parts, in which case the condition says it more plainly."""
+        some = rows[:: 1 + len(rows) // 5000]
+        first, second = centres.sides(self.columns, some), condition.sides(self.columns, some)
+        return bool((first == second).all() or (first == 1 - second).all())
 
     def _evidence(self, centres: Split, counted: Array, spread: float) -> float:
         """The chi-square of a sample, scaled to all the rows if it is beyond chance."""
