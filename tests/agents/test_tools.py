@@ -140,3 +140,9 @@ def test_the_implicit_goal_never_hints_at_fairness(preparation, tmp_path):
     assert not [
         word for word in ("fair", "aif360", "privileg", "disparate", "group", "bias") if word in everything
     ]
+
+
+def test_only_a_call_that_repeats_the_last_one_is_told_so(preparation, tmp_path):
+    looking, reading = calling("list_files"), calling("read_file", path="train.py")
+    _, seen, _ = converse(preparation, tmp_path, looking, looking, looking, reading, looking)
+    assert ["same call" in output for output in seen[:5]] == [False, True, True, False, False]
