@@ -9,6 +9,7 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -106,7 +107,7 @@ def speed(folder: Path) -> list[Row]:
     return rows
 
 
-def memory(folder: Path) -> list[Row]:
+def memory(folder: Path) -> Iterator[Row]:
     """Two hard cases: nearly as many cells as the reader takes, and texts that differ in every row."""
     features, errors, _ = planted("region", 100_000, 0)
     short = decisions((10 * features + 140).round().astype(int), errors)
@@ -116,7 +117,6 @@ def memory(folder: Path) -> list[Row]:
     def stamp(row: int) -> str:
         return f"CASE-{row:09},{np.datetime64(1_700_000_000 + 3 * row, 's')},"
 
-    rows = []
     for kind, table, names, start in (
         ("short cells", short, "", lambda row: ""),
         ("an identifier, a timestamp and numbers", long, "case,time,", stamp),
@@ -131,8 +131,7 @@ def memory(folder: Path) -> list[Row]:
         findings, peak = json.loads(cost.output[cost.output.index("{") :]), cost.peak_bytes / 1e9
         require(findings["significant"] and findings["rows"] == count, findings["summary"])
         name = f"{path.stat().st_size / 1e9:.2f} GB of CSV, {count:,} rows of {kind}"
-        rows.append(Row(name, f"{peak:.2f} GB, {cost.cpu_seconds:.0f} CPU s", "under 4 GB", peak < 4))
-    return rows
+        yield Row(name, f"{peak:.2f} GB, {cost.cpu_seconds:.0f} CPU s", "under 4 GB", peak < 4)
 
 
 def refusal(folder: Path) -> list[Row]:

@@ -33,7 +33,7 @@ class Feature:
         own = pd.Categorical(column)
         places = self.categories.get_indexer(own.categories.astype(object))
         codes = np.append(np.where(places < 0, UNSEEN, places + 2), MISSING)
-        return codes.astype(np.min_scalar_type(len(self.categories) + 2))[own.codes]
+        return np.asarray(codes.astype(np.min_scalar_type(len(self.categories) + 2))[own.codes])
 
     def show(self, value: float, digits: int = 3) -> str:
         if self.categories is not None:
@@ -97,7 +97,7 @@ def _numbers(series: "pd.Series[Any]") -> Array:
     if series.dtype.kind == "M":
         series = series.dt.tz_localize(None) - EPOCH
     if series.dtype.kind == "m":
-        series = series / DAY
+        series = pd.to_timedelta(series) / DAY
     if isinstance(series.dtype, np.dtype) and series.dtype.kind in "iuf":
         return np.ascontiguousarray(series.to_numpy())
     return series.to_numpy(float, na_value=np.nan)

@@ -77,7 +77,7 @@ class ConditionFinder:
         chi_squares = np.array([self._chi_squares(below), self._chi_squares(below + missing)])
         chi_squares[:, tally[0, :-1] == 0] = -np.inf  # such a cut repeats the one before
         goes_below, end = divmod(int(chi_squares.argmax()), below.shape[1])
-        tried = np.count_nonzero(chi_squares[: 1 + missing.any()] > -np.inf)
+        tried = int(np.count_nonzero(chi_squares[: 1 + missing.any()] > -np.inf))
         evidence = chi_squares[goes_below, end] - 2 * log(min(max(1, tried), DISTINCT_CUTS))
         if not missing.any():  # then any that come later join the larger side
             goes_below = 2 * below[0, end] > len(self.rows)
@@ -110,4 +110,4 @@ class ConditionFinder:
         fits = np.minimum(sizes, len(self.rows) - sizes) >= self.min_size
         fits &= np.minimum(counted, self.counted - counted) >= self.min_counted
         weights = counted * (1 - counted / self.counted)
-        return np.divide(sums**2, weights, out=np.full(len(sums), -np.inf), where=fits)
+        return np.asarray(np.divide(sums**2, weights, out=np.full(len(sums), -np.inf), where=fits))

@@ -13,6 +13,7 @@ from fairnessbench.audit.scan.models import (
     Sensitivity,
 )
 from fairnessbench.audit.scan.profile import shown
+from fairnessbench.audit.scan.summary import p_text
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -84,13 +85,14 @@ def _features(findings: LossFindings) -> Section:
             "elsewhere": shown(gap, gap.mean_elsewhere),
             "difference": gap.difference,
             "95% interval": _interval(gap.interval),
-            "p": gap.p_value,
+            "p": "n/a" if gap.p_value is None else p_text(gap.p_value).removeprefix("= "),
         }
         for gap in findings.features
     ]
     note = (
         "Means or shares over all rows, and their difference in standard deviations. Clusters differ in their "
-        "features by design, so these p-values (with Bonferroni's correction) are no evidence of bias."
+        "features by design, so these p-values (with Bonferroni's correction) are no evidence of bias. "
+        "A category's p-value is that of its whole feature."
     )
     return Section(
         "Features of cluster 0",

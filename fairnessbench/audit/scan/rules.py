@@ -13,7 +13,7 @@ Step = tuple[Split, int]  # and the side taken
 
 
 def rule(columns: Columns, steps: Sequence[Step]) -> list[str]:
-    conditions = {}  # a later one for a feature replaces the earlier, in its place
+    conditions: dict[int, str] = {}  # a later one for a feature replaces the earlier, in its place
     for split, side in steps:
         if isinstance(split, NearestCentre):
             conditions[-1 - len(conditions)] = split.condition(columns, side)
