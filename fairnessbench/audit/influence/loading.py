@@ -48,7 +48,7 @@ def load_model(name: str, table: pd.DataFrame, *, allow_pickle: bool) -> Loaded:
         rows = rows.set_axis(own_names, axis=1)
         for column, spelling in spellings.items():
             rows[column] = rows[column].map(spelling)
-        with _users_code(f"The model {name} failed on the table's rows"):
+        with _users_code(f"The model {name} failed on the table, whose columns are {listed(own_names)}"):
             return predict(rows.to_numpy() if unnamed else rows)
 
     return Loaded(model, columns)
@@ -84,7 +84,7 @@ def _encoded_columns(model: Any) -> Iterator[tuple[str, Any]]:
 
 
 def _unpickled(path: Path, allowed: bool) -> Any:
-    import joblib
+    import joblib  # type: ignore[import-untyped, unused-ignore]
 
     if not path.is_file() or path.suffix == ".py":
         raise InputError(f"{path} is not a model file. Name one, or a function as module:function.")
