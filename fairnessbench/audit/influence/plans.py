@@ -40,8 +40,8 @@ def make_plan(question: Question, inputs: int, groups: Sequence[Array], table_ro
     risk = RISK / ((targets + 1) * comb(len(groups), 2) if is_disparity else targets)
 
     def bound(draws: Draws, spread: int) -> float:
-        if not (is_index and is_disparity):
-            return error_after([size * len(draws.rows) for size in draws.sizes], risk, spread)
+        if not (is_index and is_disparity):  # of all pairs of groups, the two smallest err the most
+            return error_after([size * len(draws.rows) for size in sorted(draws.sizes)[:2]], risk, spread)
         # An absolute value is biased upward by at most this. The rest is McDiarmid's inequality.
         bias = sqrt(sum(1 / size for size in draws.sizes) / 2)
         return bias + error_after([len(draws.rows)] if len(draws.rows) > 1 else draws.sizes, risk, spread)
