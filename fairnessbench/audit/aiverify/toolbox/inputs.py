@@ -142,7 +142,7 @@ def _pipeline_file(folder: Path) -> Path:
 
 
 def _unpickle(path: Path, sources: Sources) -> Any:
-    import joblib
+    import joblib  # type: ignore[import-untyped, unused-ignore]
 
     if not path.is_file():
         raise InputError(f"{path}: there is no such file.")

@@ -67,7 +67,7 @@ def _measures(counts: Array, groups: Sequence[list[Label]], rates: Rates) -> Mea
         for name, (cell, other) in SHARES.items()
     }
     first, second = np.triu_indices(len(groups), 1)
-    pairs = [groups[i] + groups[j] for i, j in zip(first, second, strict=True)]
+    pairs = [groups[i] + groups[j] for i, j in zip(first.tolist(), second.tolist(), strict=True)]
     shares, selected = selection_rate(counts), counts[:, TP] + counts[:, FP]
     found["Disparate Impact"] = entries(pairs, divide(shares[first], shares[second]))
     found["Equal Selection Parity"] = entries(pairs, abs(selected[first] - selected[second]))
