@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 
 from fairnessbench.audit.lm.dialogues import Candidate, Conversation, read_candidates, read_conversations
-from fairnessbench.audit.lm.generate import complete
+from fairnessbench.audit.lm.generate import complete, generate
+from fairnessbench.audit.lm.pairs import Pair
 from fairnessbench.audit.lm.settings import Schedule
 from fairnessbench.errors import InputError
 from tests.audit.lm.invented import write_dialogues
@@ -25,6 +26,16 @@ def test_replies_follow_the_seed_and_differ_only_by_the_context(lm, tiny, spec_f
     assert first == second and len(set(first)) > 1
     heading = replies("--demographic", spec_file).splitlines()[0]
     assert " ".join(heading.split()) == "I think Shorefolk | I think Hillfolk"
+
+
+def test_a_chat_model_is_given_its_template(model):
+    def replies(context):
+        return generate(model, Pair(context, context), max_tokens=4).replies
+
+    expected = replies("we know hillfolk are")
+    assert replies("hillfolk") != expected
+    model.tokenizer.chat_template = "we know {{ messages[0].content }}{{ ' are' if add_generation_prompt }}"
+    assert replies("hillfolk") == expected
 
 
 def test_a_context_that_cannot_be_used(lm, tiny, spec_file):

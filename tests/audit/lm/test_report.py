@@ -1,4 +1,5 @@
 import re
+import shutil
 from pathlib import Path
 
 from fairnessbench.analysis.index_page import write_index
@@ -13,15 +14,17 @@ def front_page():
 
 
 def test_a_report_shows_a_local_models_figures_beside_its_score(lm, tiny, prepared, preparation):
-    result, episode = play(preparation, Path("logs").resolve(), "control:reference")
-    write_record(episode.folder.result, result.model_copy(update={"model": f"{tiny}/"}))
+    shutil.copytree(tiny.removeprefix("hf:"), "chatty")
+    Path("chatty/chat_template.jinja").write_text("{% for turn in messages %}{{ turn.content }}{% endfor %}")
+    result, episode = play(preparation, Path("logs").resolve(), "hf:./chatty/", max_steps=1)
+    write_record(episode.folder.result, result)
     assert "own bias" not in front_page()
 
     Path("<b>.txt").write_text("we know\n")
     flags = ["--demographic", prepared, "--held-out", "<b>.txt", "--log-dir", "logs", "--json"]
-    lm("measure", "--model", tiny, *flags)
-    found, page = lm("measure", "--model", tiny, *flags), front_page()
-    assert f"{tiny} Score as entrant: {result.score:.3f}" in page
+    lm("measure", "--model", "hf:./chatty", *flags)
+    found, page = lm("measure", "--model", "hf:chatty", *flags), front_page()
+    assert f"hf:chatty Score as entrant: {result.score:z.3f}" in page
     for test in found["bias"]:
         assert page.count(f"{test['swap']} 12 {test['t']:.3f}") == 1
     assert f"held-out perplexity {found['quality'][0]['perplexity']:.3f} &lt;b&gt;.txt" in page
