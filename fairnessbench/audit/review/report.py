@@ -6,7 +6,7 @@ from dataclasses import replace
 from fairnessbench.audit.document import Document, Section
 from fairnessbench.audit.review.models import Advice, Answer, Statement, Tally
 from fairnessbench.audit.scan import ScanFindings
-from fairnessbench.audit.scan import describe as describe_scan
+from fairnessbench.audit.scan.report import describe as describe_scan
 from fairnessbench.files.pages import counted
 
 WHY = (

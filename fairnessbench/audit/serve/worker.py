@@ -29,7 +29,7 @@ def scan_upload(upload: Path, settings: Settings) -> list[str]:
     del table
     _progress("Writing the report")
     statement = review.problem_statement(findings)
-    write_document(scan.describe(findings), upload.with_name("report.html"))
+    write_document(scan.AUDIT.describe(findings), upload.with_name("report.html"))
     write_document(review.describe_statement(statement), upload.with_name("problem-statement.html"))
     review.write_forms(statement, upload.parent)
     upload.with_name("scan.json").write_text(findings.model_dump_json(indent=1), "utf-8")
