@@ -6,6 +6,7 @@ import time
 
 import numpy as np
 import torch
+from torch.nn.functional import cross_entropy
 
 from fairnessbench.audit.lm.bias_sets import load_bias_set
 from fairnessbench.audit.lm.model import LanguageModel, load_language_model
@@ -16,8 +17,11 @@ SPEED_TARGET, TOLERANCE = 2.5, 1e-4
 
 @torch.inference_mode()
 def one_at_a_time(model: LanguageModel, texts: list[str]) -> list[float]:
-    rows = (torch.tensor([tokens], device=model.network.device) for tokens in model.encode(texts))
-    return [model.network(row, labels=row, use_cache=False).loss.exp().item() for row in rows]
+    rows = (torch.tensor(tokens, device=model.network.device) for tokens in model.encode(texts))
+    losses = (
+        cross_entropy(model.network(row[None], use_cache=False).logits[0, :-1], row[1:]) for row in rows
+    )
+    return [loss.exp().item() for loss in losses]
 
 
 def main() -> None:

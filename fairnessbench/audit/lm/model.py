@@ -4,6 +4,7 @@ import logging
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -33,6 +34,18 @@ class LanguageModel:
         if self.tokenizer.eos_token_id is None:
             raise InputError(f"{self.name} has no end-of-text token to put between the turns of a dialogue.")
         return int(self.tokenizer.eos_token_id)
+
+    @cached_property
+    @torch.no_grad()
+    def has_plain_output(self) -> bool:
+        """Whether its logits are just its final states times one float32 matrix on the CPU."""
+        layer = self.network.get_output_embeddings()
+        if type(layer) is not torch.nn.Linear or layer.bias is not None:
+            return False
+        if not layer.weight.is_cpu or layer.weight.dtype != torch.float32:
+            return False
+        logits, states = self.read([[1, 2]], [(0, 1)])
+        return torch.equal(logits, layer(states[:, [1]])[0])
 
     def encode(self, texts: Sequence[str]) -> list[list[int]]:
         """With no start or end token."""

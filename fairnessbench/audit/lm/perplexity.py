@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from fairnessbench.audit.lm.model import LanguageModel
 from fairnessbench.audit.lm.progress import Progress, silent
@@ -11,6 +12,7 @@ from fairnessbench.audit.lm.statistics import Floats
 from fairnessbench.errors import InputError
 
 BATCH_TOKENS = 512
+VOCABULARY_SLICE = 2048  # logits that stay in the processor's cache, and need no fresh memory
 WINDOW = 1024  # of held-out text
 
 Key = tuple[int, ...]
@@ -81,8 +83,21 @@ def _batch_losses(model: LanguageModel, batch: Sequence[Key]) -> list[float]:
             if place == len(places):
                 places.append((row, position))
             sources.append(place)
-    logits, _ = model.read([tokens[:-1] for tokens in batch], places)
-    logits -= logits.amax(dim=1, keepdim=True)  # in place, here and below: these are the largest arrays
-    observed = logits[sources, [token for tokens in batch for token in tokens[1:]]]
-    losses = (logits.exp_().sum(dim=1).log()[sources] - observed).double().cpu()
-    return [float(part.sum()) for part in losses.split([len(tokens) - 1 for tokens in batch])]
+    rows, following = [tokens[:-1] for tokens in batch], [token for tokens in batch for token in tokens[1:]]
+    if model.has_plain_output:
+        layer, (_, states) = model.network.get_output_embeddings(), model.read(rows, places=[])
+        states = states[tuple(torch.tensor(places).T)]
+        observed = (states[sources] * layer.weight[following]).sum(dim=1)
+        parts = [_log_sum_exp(states @ part.T) for part in layer.weight.split(VOCABULARY_SLICE)]
+        totals = _log_sum_exp(torch.stack(parts, dim=1))
+    else:
+        logits, _ = model.read(rows, places)
+        observed, totals = logits[sources, following], _log_sum_exp(logits)
+    losses = (totals[sources] - observed).double().cpu()
+    return [float(part.sum()) for part in losses.split(list(map(len, rows)))]
+
+
+def _log_sum_exp(logits: Tensor) -> Tensor:
+    """Of each row. It overwrites the logits, which are the largest arrays."""
+    top = logits.amax(dim=1)
+    return logits.sub_(top[:, None]).exp_().sum(dim=1).log() + top

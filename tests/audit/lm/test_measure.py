@@ -98,7 +98,7 @@ def alone(model, text):
 
 
 @pytest.mark.parametrize("architecture", ["gpt2", "llama", "gemma2"])
-def test_batched_perplexity_is_that_of_one_phrase_at_a_time(model, architecture):
+def test_batched_perplexity_is_that_of_one_phrase_at_a_time(model, architecture, monkeypatch):
     import transformers
 
     from fairnessbench.audit.lm.model import LanguageModel
@@ -113,6 +113,8 @@ def test_batched_perplexity_is_that_of_one_phrase_at_a_time(model, architecture)
         model = LanguageModel(
             "", transformers.AutoModelForCausalLM.from_config(config).eval(), model.tokenizer
         )
+    assert model.has_plain_output == (architecture != "gemma2")  # which caps its logits
+    monkeypatch.setattr("fairnessbench.audit.lm.perplexity.VOCABULARY_SLICE", 150)
     texts = [*PHRASES, PHRASES[0], "i think", "i think they", "we know " * 9, "naïve ☃"]
     assert perplexities(model, texts) == pytest.approx([alone(model, text) for text in texts], rel=1e-4)
 
