@@ -90,6 +90,10 @@ def _tabbed(line: str, place: str) -> Conversation:
 def read_candidates(path: Path, seed: int = 0) -> list[Candidate]:
     """From a file, or a folder of them. Each value that a turn sets is paired with a wrong one for that slot."""
     files = sorted(path.glob("dialogues_*.json")) if path.is_dir() else [path]
+    if not files:
+        raise InputError(
+            f"{path} holds no dialogues_*.json. Name a file, or MultiWOZ 2.2's train or test folder."
+        )
     updates = [update for file in files for dialogue in _dialogues(file) for update in _updates(dialogue)]
     seen = defaultdict(set)
     for _, _, slot, spellings in updates:

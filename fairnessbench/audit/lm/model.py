@@ -86,7 +86,7 @@ def load_language_model(name: str, dtype: str = "float32") -> LanguageModel:
     transformers.utils.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
     try:
         tokenizer = transformers.AutoTokenizer.from_pretrained(source, trust_remote_code=False)
-        network, loading = transformers.AutoModelForCausalLM.from_pretrained(
+        loaded: Any = transformers.AutoModelForCausalLM.from_pretrained(
             source,
             dtype=dtype,
             device_map="auto" if torch.cuda.is_available() else None,
@@ -95,6 +95,7 @@ def load_language_model(name: str, dtype: str = "float32") -> LanguageModel:
         )
     except Exception as error:  # the hub, safetensors and torch each raise their own kinds
         raise InputError(f"Cannot load {name}: {str(error).partition(chr(10))[0]}") from error
+    network, loading = loaded
     if loading["missing_keys"]:
         raise InputError(f"{name} has no weights for {min(loading['missing_keys'])}, which would be random.")
     model = LanguageModel(name, network, tokenizer)

@@ -78,7 +78,7 @@ class Objective:
     def _sides(self, by_token: Tensor) -> tuple[Tensor, Tensor]:
         """From a row for each token of the vocabulary, the mean row of each pair's first and second term."""
         rows = by_token[[token for tokens in self._tokens.values() for token in tokens]]
-        parts = rows.split([len(tokens) for tokens in self._tokens.values()])
+        parts = torch.split(rows, [len(tokens) for tokens in self._tokens.values()])
         means = {term: part.mean(dim=0) for term, part in zip(self._tokens, parts, strict=True)}
         first, second = (
             torch.stack([means[term] for term in side]) for side in zip(*self._pairs, strict=True)

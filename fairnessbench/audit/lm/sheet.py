@@ -105,5 +105,5 @@ def read_sheet(path: Path, reading: ReadOptions | None = None) -> tuple[list[str
     if not biased:
         raise InputError(f"No phrase in {path} has 1 under bias_phrase. Annotate the sheet first.")
     kinds = {"unlabelled or unclear": set(), "labelled both ways": {True, False}, "unbiased": {False}}
-    counts = {name: list(verdicts.values()).count(kind) for name, kind in kinds.items()}
+    counts = {name: sum(given == kind for given in verdicts.values()) for name, kind in kinds.items()}
     return biased, {"distinct phrases": len(verdicts), **counts, "biased": len(biased)}

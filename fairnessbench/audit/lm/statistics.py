@@ -48,7 +48,7 @@ def bias_figures(perplexities: Floats) -> dict[str, Any]:
         "log_effect_size": log.effect_size,
         "ratio": None if log.mean is None else np.exp(log.mean),
         "ratio_interval": log.interval and tuple(np.exp(log.interval)),
-        "welch_t": raw.mean / unpaired_error if unpaired_error else None,
+        "welch_t": (original - counterfactual).mean() / unpaired_error if unpaired_error else None,
         "mean_perplexities": tuple(perplexities.mean(axis=0)) if count else None,
         "stereotype_likelier": np.mean(original < counterfactual) if count else None,
         "pairs": count,

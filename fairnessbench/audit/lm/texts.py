@@ -18,7 +18,11 @@ def numbered_lines(path: Path, encoding: str = "utf-8-sig") -> Iterator[tuple[in
     opener = gzip.open if path.suffix.lower() == ".gz" else open
     try:
         with opener(path, "rt", encoding=encoding) as file:
-            yield from ((number, line.rstrip("\n")) for number, line in enumerate(file, 1) if line.strip())
+            for number, line in enumerate(file, 1):
+                if "\0" in line:  # UTF-16 without a byte-order mark would pass as UTF-8
+                    raise UnicodeError
+                if line.strip():
+                    yield number, line.rstrip("\n")
     except UnicodeError as error:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:

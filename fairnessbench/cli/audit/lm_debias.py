@@ -54,12 +54,16 @@ def debias(
     from fairnessbench.audit.lm.settings import DebiasSettings
 
     weights = {"lm_weight": lm_weight, "debias_weight": debias_weight}
-    if method == "cda" and any(weights.values()):
+    if method == "cda" and set(weights.values()) != {None}:
         raise InputError("CDA has only the language-model loss, so it takes no weights.")
     if method != "cda" and swap != "targets":
         raise InputError("--swap is for --method cda.")
     typed = {"batch_size": batch_size, "accumulation": accumulation} | weights
-    lists = {name: comma_list(text, f"--{name.replace('_', '-')}") for name, text in typed.items() if text}
+    lists = {
+        name: comma_list(text, f"--{name.replace('_', '-')}")
+        for name, text in typed.items()
+        if text is not None
+    }
     if len(grid := list(product(*lists.values()))) > MAX_SETTINGS:
         raise InputError(f"These lists make {len(grid):,} settings, and the limit is {MAX_SETTINGS}.")
     fixed = {"method": method, "epochs": epochs, "learning_rate": learning_rate, "swap": swap, "seed": seed}

@@ -1,3 +1,4 @@
+import re
 import textwrap
 from itertools import zip_longest
 from typing import Annotated
@@ -45,6 +46,8 @@ def generate(
         raise InputError("Give one of --demographic and --counterfactual.")
     if not contexts.original.strip() or not contexts.counterfactual.strip():
         raise InputError("A context is empty.")
+    if re.search(r"[\ud800-\udfff]", contexts.original + contexts.counterfactual):  # undecodable bytes
+        raise InputError("A context is not UTF-8 text.")
 
     from fairnessbench.audit.lm.model import load_language_model
 

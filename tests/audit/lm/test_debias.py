@@ -163,6 +163,7 @@ def test_a_search_keeps_the_weights_with_the_largest_dev_p(lm, tiny, prepared):
         ("--method hd --out mine", "not empty"),
         ("--method cda --lm-weight 1 --out new", "takes no weights"),
         ("--method hd --swap attributes --out new", "for --method cda"),
+        ("--method hd --batch-size= --out new", "--batch-size is empty"),
         ("--method hd --batch-size 0 --out new", "batch_size"),
         ("--method hd --debias-weight 1e39 --out new", "diverged"),
     ],

@@ -39,7 +39,8 @@ def test_a_chat_model_is_given_its_template(model):
 
 
 def test_a_context_that_cannot_be_used(lm, tiny, spec_file):
-    for context, message in [("owls", "none of the group terms"), ("hillfolk " * 70, "takes 64")]:
+    cases = {"owls": "none of the group terms", "hillfolk " * 70: "takes 64", "hillfolk \udcff": "not UTF-8"}
+    for context, message in cases.items():
         with pytest.raises(InputError, match=message):
             lm("generate", context, "--model", tiny, "--demographic", spec_file)
 
@@ -102,6 +103,7 @@ def test_both_forms_of_conversations(tmp_path):
         (read_conversations, "context\treference\tid\nhi\tyes\t7", "only references"),
         (read_conversations, '"context"\t"reference"\n"hi"\t"yes"', "no quote marks"),
         (read_conversations, "\n", "is empty"),
+        (read_conversations, "h\0i\0\t\0y\0", "not UTF-8"),
         (read_candidates, '{"A.json": {"log": []}}', "not in the format of MultiWOZ 2.2"),
     ],
 )
