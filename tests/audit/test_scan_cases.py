@@ -160,10 +160,20 @@ def test_the_published_false_negative_biases_come_back_with_their_signs_reversed
 
 @needs_data
 @pytest.mark.parametrize("metric", ["fpr", "fnr"])
-def test_neither_published_table_shows_a_significant_gap(metric):
+def test_the_default_scan_confirms_no_gap_in_either_published_table(metric):
     twitter = bias_scan(study("twitter1516_test_pred_BERT"), ScanOptions(metric=metric))
     german = bias_scan(study("german_test_pred_XGBoost"), ScanOptions(metric=metric))
     assert twitter.confusion.counts == [[148, 19], [69, 177]]
     assert sum(german.confusion.counts[0]) == 203
     assert not twitter.significant
     assert not german.significant
+
+
+@needs_data
+def test_german_credits_false_positives_differ_most_by_account_status():
+    good = study("german_test_pred_XGBoost").query("truth_label == 0")
+    counts = pd.crosstab(good["status=A14"], good["pred_label"]).to_numpy()
+    assert counts.tolist() == [[80, 25], [96, 2]]
+    assert stats.fisher_exact(counts).pvalue == pytest.approx(2e-6, rel=0.1)
+    fitted = BiasAwareClustering(worse="higher", rounds=1).fit(good.iloc[:, :-2], good["pred_label"])
+    assert fitted.rules_[0] == ["status=A14 is 0"]
