@@ -57,7 +57,8 @@ def read_rows(layout: Layout, options: ReadOptions) -> pd.DataFrame:
         if is_long and cells.name and cells.has_many_plain_dates
     }
     texts = {place: _Texts() for place in columns if place not in numbers and place not in dates}
-    lines, left_out = array("q"), {}
+    lines = array("q")
+    left_out: dict[str, str] = {}
     for block in _blocks(chain(first, rows), layout):
         lines.extend(block.lines)
         check_size(len(lines), limits.MAX_ROWS, "rows")
