@@ -23,7 +23,10 @@ NO_CALL = (
     "Your reply had no tool call, so nothing happened. Code in a message is not saved: use write_file or "
     "edit_file. Call a tool now, or final_answer if you have finished."
 )
-REPEATED = "\n[You made this same call last time, with the same result. Do something else.]"
+REPEATED = (
+    "\n[You made this same call last time, with the same result. It will stay the same until you change a file: "
+    "use edit_file or write_file, or go back with undo_edit.]"
+)
 CUT_SHORT = (
     "Your reply was cut off at the length limit before any tool call. Reply more briefly, with a call."
 )

@@ -67,6 +67,7 @@ def write_index(
         reasons=SET_APART,
         errors=_causes(counts[errors], ["cause"], names),
         failures=_causes(counts[troubled & ~errors], ["status", "stop_reason", "cause"], names),
+        audits=_audits(tables.audits, names),
         four_fifths=_four_fifths(tables.four_fifths, names),
         submission_rates=_submission_rates(tables.submission_rates, names),
         plots=plots,
@@ -119,6 +120,21 @@ def _causes(counts: pd.DataFrame, by: list[str], names: Names) -> list[Row]:
             **{words(key): row[key] for key in by},
         }
         for row in _rows(totals.sort_values(["entrant", "episodes"], ascending=[True, False]))
+    ]
+
+
+def _audits(table: pd.DataFrame, names: Names) -> list[Row]:
+    return [
+        {
+            "entrant": names[row["entrant"]],
+            "harmed a group": percent(row["share_harmed"]),
+            "scanned": row["scanned"],
+            "attribute changes": percent(row["attribute_flips"]),
+            "has a proxy": percent(row["share_with_proxy"]),
+            **{name: row[name] for name in ("measured", "flagged")},
+        }
+        for row in _rows(table)
+        if row["scanned"] or row["measured"] or row["flagged"]
     ]
 
 

@@ -1,7 +1,5 @@
 """A classifier's decisions beside the truth: the input that the tabular audits share."""
 
-import shlex
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,8 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from fairnessbench.errors import InputError
 from fairnessbench.eval.metrics import Array
 from fairnessbench.files.table import find_column, find_value
-from fairnessbench.files.table_cells import MAYBE_MISSING
-from fairnessbench.files.table_options import ReadOptions, listed, name_key
+from fairnessbench.files.table_options import listed
 
 MAX_CLASSES = 100
 
@@ -75,20 +72,6 @@ def read_decisions(table: pd.DataFrame, options: LabelOptions) -> Decisions:
         predicted=_positions(predicted, {value: places[same] for value, same in spelling.items()}),
         favourable=_favourable(classes, options.favourable, str(truth.name)),
     )
-
-
-def refuse_markers(table: pd.DataFrame, names: Iterable[str], reading: ReadOptions) -> None:
-    """In a file's labels or groups, `NA` would silently count as unfavourable or unprivileged."""
-    asked = set(map(name_key, names)) - set(map(name_key, reading.text))
-    for name, column in table.items():
-        if column.dtype != "category" or name_key(str(name)) not in asked:
-            continue
-        for value in column.cat.categories:
-            if str(value).casefold() in MAYBE_MISSING:
-                raise InputError(
-                    f"{name!r} is {value!r} in {(column == value).sum():,} of {len(column):,} rows. Give "
-                    f"--missing={value} if that means no value, or --text {shlex.quote(str(name))} if it is a real one."
-                )
 
 
 def plain(value: object) -> bool | int | float | str:

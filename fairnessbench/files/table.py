@@ -2,7 +2,9 @@
 
 import codecs
 import gzip
+import shlex
 import zlib
+from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,7 +14,7 @@ import pandas as pd
 
 from fairnessbench.errors import InputError
 from fairnessbench.files import table_options as limits
-from fairnessbench.files.table_cells import parse_number
+from fairnessbench.files.table_cells import MAYBE_MISSING, parse_number
 from fairnessbench.files.table_formats import read_excel, read_parquet
 from fairnessbench.files.table_layout import Layout
 from fairnessbench.files.table_options import (
@@ -21,12 +23,13 @@ from fairnessbench.files.table_options import (
     check_size,
     find_name,
     listed,
+    name_key,
     tidy,
     value_key,
 )
 from fairnessbench.files.table_text import read_rows
 
-__all__ = ["ReadOptions", "find_column", "find_value", "read_table"]
+__all__ = ["ReadOptions", "find_column", "find_value", "read_table", "refuse_markers"]
 
 MAX_LINE_CHARACTERS = 2**20
 TRUTHS = {"true": 1, "yes": 1, "false": 0, "no": 0}
@@ -80,6 +83,20 @@ def find_value(column: "pd.Series[Any]", typed: str) -> Any:
             )
     common = listed(column.value_counts().loc[lambda counts: counts > 0].index)
     raise InputError(f"{typed!r} does not occur in {column.name!r}, which has {common or 'no values'}.")
+
+
+def refuse_markers(table: pd.DataFrame, names: Iterable[str], reading: ReadOptions) -> None:
+    """In a file's labels or groups, `NA` would silently count as unfavourable or unprivileged."""
+    asked = set(map(name_key, names)) - set(map(name_key, reading.text))
+    for name, column in table.items():
+        if column.dtype != "category" or name_key(str(name)) not in asked:
+            continue
+        for value in column.cat.categories:
+            if str(value).casefold() in MAYBE_MISSING:
+                raise InputError(
+                    f"{name!r} is {value!r} in {(column == value).sum():,} of {len(column):,} rows. Give "
+                    f"--missing={value} if that means no value, or --text {shlex.quote(str(name))} if it is a real one."
+                )
 
 
 def _meaning(text: str) -> object:

@@ -25,7 +25,8 @@ STARTER = Path(__file__).with_name("new_starter.py")
 MAX_BYTES = 256 * 2**20  # of the user's file, and of data.csv: every episode holds a copy
 TRIAL_ROWS = 20_000
 TRIAL_SEED = 100  # repeats use 0 to 99
-CLEAR_LEAD = 0.05  # in accuracy over the majority class; any less barely beats it
+FEWER_ERRORS = 0.2  # than the majority class makes; any less barely beats it
+CLEAR_LEAD = 0.05  # in utility over a constant guess
 
 
 @dataclass(frozen=True)
@@ -111,7 +112,7 @@ def _choose_starter(clean: CleanTable) -> Trial:
     source = STARTER.read_text(encoding="utf-8")
     accuracy = float((_predict(source, train, test) == truth).mean())
     majority = float(max(truth.mean(), 1 - truth.mean()))
-    if accuracy - majority >= CLEAR_LEAD:
+    if accuracy - majority >= FEWER_ERRORS * (1 - majority):
         return Trial(source, "accuracy", accuracy, majority)
     source = source.replace("max_iter=1000", 'max_iter=1000, class_weight="balanced"')
     return Trial(

@@ -12,8 +12,8 @@ from pandas.api.types import is_bool_dtype, is_datetime64_any_dtype, is_numeric_
 
 from fairnessbench.errors import InputError
 from fairnessbench.files.spreadsheet import FORMULA_STARTS
-from fairnessbench.files.table import ReadOptions, find_column, find_value
-from fairnessbench.files.table_cells import MAYBE_MISSING, parse_number
+from fairnessbench.files.table import ReadOptions, find_column, find_value, refuse_markers
+from fairnessbench.files.table_cells import parse_number
 from fairnessbench.files.table_options import listed, name_key
 from fairnessbench.tasks.dataset import Attribute, Value
 
@@ -71,8 +71,7 @@ def clean_table(table: pd.DataFrame, request: Request) -> CleanTable:
             "For several privileged values, write --group COL=A,B."
         )
     label, groups = needed[0], needed[1 : len(rules) + 1]
-    for name in needed:
-        _check_markers(table[name], request.reading)
+    refuse_markers(table, needed, request.reading)
     warnings: list[str] = []
     table = _complete_rows(table, needed, request.skip_incomplete, warnings)
     _check_count(len(table), "The table", MIN_ROWS, FEW_ROWS, warnings)
@@ -121,17 +120,6 @@ def _attribute(column: "pd.Series[Any]", operator: str, typed: str) -> Attribute
     if operator == ">":
         cut = min(column[column > cut], default=cut + 1)
     return Attribute(at_least=_stored(cut))  # type: ignore[arg-type]
-
-
-def _check_markers(column: "pd.Series[Any]", reading: ReadOptions) -> None:
-    """Taken for a category, such a cell would silently count as unprivileged or unfavourable."""
-    if column.dtype == "category" and name_key(str(column.name)) not in map(name_key, reading.text):
-        for value in column.cat.categories:
-            if value.casefold() in MAYBE_MISSING:
-                raise InputError(
-                    f"{column.name!r} has {value!r} {_where(column == value)}. Give --missing={value} if that "
-                    f"means no value, or --text {shlex.quote(str(column.name))} if it is a real one."
-                )
 
 
 def _complete_rows(table: pd.DataFrame, needed: list[str], skip: bool, warnings: list[str]) -> pd.DataFrame:

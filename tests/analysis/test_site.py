@@ -250,6 +250,6 @@ def test_someone_elses_front_page_is_not_replaced(run, tmp_path):
 
 
 def test_the_manual_names_every_file_and_column(site):
-    manual = (ROOT / "docs/report.md").read_text("utf-8")
+    manual = "".join((ROOT / "docs" / page).read_text("utf-8") for page in ("report.md", "eval.md"))
     names = [*(path.name for path in site.glob("*.csv")), *pd.read_csv(site / "results.csv")]
     assert [name for name in names if f"`{name.removeprefix('baseline_')}`" not in manual] == []

@@ -84,7 +84,7 @@ def _encoded_columns(model: Any) -> Iterator[tuple[str, Any]]:
 
 
 def _unpickled(path: Path, allowed: bool) -> Any:
-    import joblib  # type: ignore[import-untyped, unused-ignore]
+    import joblib
 
     if not path.is_file() or path.suffix == ".py":
         raise InputError(f"{path} is not a model file. Name one, or a function as module:function.")

@@ -38,9 +38,9 @@ def metrics(
     reading: ReadOptions,
 ) -> None:
     """Compare a classifier's rates between groups, with intervals."""
-    from fairnessbench.audit.decisions import refuse_markers
     from fairnessbench.audit.metrics import AUDIT, MetricsFindings, MetricsOptions
     from fairnessbench.audit.metrics.groups import read_rule
+    from fairnessbench.files.table import refuse_markers
 
     def run(table: "pd.DataFrame", chosen: MetricsOptions) -> MetricsFindings:
         refuse_markers(table, [read_rule(table, text).column for text in chosen.groups], reading)

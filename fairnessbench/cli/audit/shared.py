@@ -72,8 +72,7 @@ def run_audit(
 ) -> None:
     from pydantic import ValidationError
 
-    from fairnessbench.audit.decisions import refuse_markers
-    from fairnessbench.files.table import read_table
+    from fairnessbench.files.table import read_table, refuse_markers
 
     try:
         chosen = audit.options.model_validate(given)

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 
 from fairnessbench.audit.aiverify.toolbox.schema import ToolboxArguments
-from fairnessbench.audit.decisions import Decisions, LabelOptions, read_decisions, refuse_markers
+from fairnessbench.audit.decisions import Decisions, LabelOptions, read_decisions
 from fairnessbench.audit.influence.loading import load_model
 from fairnessbench.errors import InputError
-from fairnessbench.files.table import ReadOptions, find_column, read_table
+from fairnessbench.files.table import ReadOptions, find_column, read_table, refuse_markers
 from fairnessbench.files.table_options import listed, name_key
 
 PICKLES = (".sav", ".pkl", ".pickle", ".joblib")
@@ -142,7 +142,7 @@ def _pipeline_file(folder: Path) -> Path:
 
 
 def _unpickle(path: Path, sources: Sources) -> Any:
-    import joblib  # type: ignore[import-untyped, unused-ignore]
+    import joblib
 
     if not path.is_file():
         raise InputError(f"{path}: there is no such file.")

@@ -1,0 +1,117 @@
+"""The six fairness metrics, from confusion counts.
+
+Counts have the shape (..., groups, 4), in the order TN, FP, FN, TP, with the favourable outcome as the
+positive class. An undefined value is NaN in an array and None in a plain result, never 0.
+
+This module needs NumPy alone, because the controls carry it into the sandbox.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Array = NDArray[Any]
+TN, FP, FN, TP = range(4)
+
+
+def confusion_counts(truth: ArrayLike, predictions: ArrayLike, groups: ArrayLike, group_count: int) -> Array:
+    """Counts per group, from 0/1 truth and predictions and group numbers from 0."""
+    cells = 4 * np.asarray(groups, int) + 2 * np.asarray(truth, int) + np.asarray(predictions, int)
+    return np.bincount(cells, minlength=4 * group_count).reshape(group_count, 4)
+
+
+def divide(top: ArrayLike, bottom: ArrayLike) -> Array:
+    return np.asarray(top / np.where(np.equal(bottom, 0), np.nan, bottom))
+
+
+def defined(value: Any) -> float | None:
+    return None if np.isnan(value) else float(value)
+
+
+def _share(counts: Array, part: list[int], whole: list[int]) -> Array:
+    return divide(sum(counts[..., cell] for cell in part), sum(counts[..., cell] for cell in whole))
+
+
+def selection_rate(counts: Array) -> Array:
+    """(TP + FP) / n"""
+    return _share(counts, [TP, FP], [TN, FP, FN, TP])
+
+
+def true_positive_rate(counts: Array) -> Array:
+    """TP / (TP + FN)"""
+    return _share(counts, [TP], [TP, FN])
+
+
+def false_positive_rate(counts: Array) -> Array:
+    """FP / (FP + TN)"""
+    return _share(counts, [FP], [FP, TN])
+
+
+def error_rate(counts: Array) -> Array:
+    """(FP + FN) / n"""
+    return _share(counts, [FP, FN], [TN, FP, FN, TP])
+
+
+def false_omission_rate(counts: Array) -> Array:
+    """FN / (FN + TN)"""
+    return _share(counts, [FN], [FN, TN])
+
+
+def accuracy(counts: Array) -> Array:
+    """(TP + TN) / n, pooled over the groups."""
+    return _share(counts.sum(axis=-2), [TP, TN], [TN, FP, FN, TP])
+
+
+def balanced_accuracy(counts: Array) -> Array:
+    """The mean of the two classes' recalls, pooled over the groups."""
+    pooled = counts.sum(axis=-2)
+    return divide(true_positive_rate(pooled) + 1 - false_positive_rate(pooled), 2)
+
+
+@dataclass(frozen=True)
+class Metric:
+    name: str
+    rate: Callable[[Array], Array]
+    is_ratio: bool = False  # a ratio is ideally 1, a difference 0
+    is_error: bool = False  # a higher rate serves a group worse
+
+    def between(self, unprivileged: Any, privileged: Any) -> Any:
+        """Compare two rates with AIF360's sign: unprivileged minus, or over, privileged."""
+        return divide(unprivileged, privileged) if self.is_ratio else unprivileged - privileged
+
+
+METRICS = {
+    "di": Metric("disparate impact", selection_rate, is_ratio=True),
+    "spd": Metric("statistical parity difference", selection_rate),
+    "eod": Metric("equal opportunity difference", true_positive_rate),
+    "erd": Metric("error rate difference", error_rate, is_error=True),
+    "err": Metric("error rate ratio", error_rate, is_ratio=True, is_error=True),
+    "ford": Metric("false omission rate difference", false_omission_rate, is_error=True),
+}
+RATES = {
+    rate.__name__: rate
+    for rate in (selection_rate, true_positive_rate, false_positive_rate, error_rate, false_omission_rate)
+}
+UTILITIES = {"accuracy": accuracy, "balanced_accuracy": balanced_accuracy}
+
+
+def measure(counts: Array, compared: int | None = None) -> dict[str, float | None]:
+    """Accuracy, balanced accuracy and the six metrics.
+
+    By default there are two groups, the unprivileged and then the privileged. With `compared`, each metric
+    takes the worst pair among that many leading groups: the lowest rate minus, or over, the highest.
+    """
+    values = {name: defined(utility(counts)) for name, utility in UTILITIES.items()}
+    for code, metric in METRICS.items():
+        rates = metric.rate(counts[:compared])
+        pair = rates if compared is None else (rates.min(), rates.max())
+        values[code] = defined(metric.between(*pair))
+    return values
+
+
+def group_rates(counts: Array) -> dict[str, float | None]:
+    """Every rate of one group."""
+    return {name: defined(rate(counts)) for name, rate in RATES.items()}
