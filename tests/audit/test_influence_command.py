@@ -49,6 +49,12 @@ def test_a_flag_that_does_not_fit_is_refused(tmp_path):
     assert "needs --row" in refused.stderr
 
 
+def test_a_group_that_may_mean_no_value_is_asked_about(tmp_path):
+    PEOPLE.assign(gender=["NA", *PEOPLE["gender"][1:]]).to_csv(tmp_path / "people.csv", index=False)
+    flags = "--model", HIRE, "--group", "gender"
+    assert "--missing=NA" in cli("audit", "influence", "people.csv", *flags, status=2, cwd=tmp_path).stderr
+
+
 def test_a_model_file_takes_the_columns_that_it_was_fitted_on(tmp_path):
     inputs = PEOPLE[["education", "gender"]]
     model = make_pipeline(OneHotEncoder(), DecisionTreeClassifier()).fit(inputs, hire_men(PEOPLE))

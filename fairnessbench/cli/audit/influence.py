@@ -73,7 +73,8 @@ def influence(
 
     from fairnessbench.audit.aiverify.export import export_audit
     from fairnessbench.audit.influence import AUDIT, InfluenceOptions
-    from fairnessbench.files.table import read_table
+    from fairnessbench.audit.metrics.groups import read_rule
+    from fairnessbench.files.table import read_table, refuse_markers
 
     named = {name: value for name, value in columns.items() if value != labels()[name]}
     if file.is_dir() and (model or named or reading != table_options.reading()):
@@ -89,7 +90,10 @@ def influence(
     try:
         if model:
             question = InfluenceOptions(**asked, **named, model=model, allow_pickle=allow_pickle)
-            found = AUDIT.run(read_table(file, reading), question)
+            table = read_table(file, reading)
+            if question.group:
+                refuse_markers(table, [read_rule(table, question.group).column], reading)
+            found = AUDIT.run(table, question)
         else:
             question, found = _of_episode(file, asked, task_dir or [], sandbox)
     except ValidationError as error:
