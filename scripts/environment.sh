@@ -10,8 +10,8 @@ install() {
         [ "$(cat "$venv/installed-$extra" 2>/dev/null)" = "$pins" ] || missing=yes
     done
     [ -n "$missing" ] || return 0
-    if ! python3 -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null; then
-        echo "Error: Fairness Bench needs python3, version 3.11 or newer, on PATH." >&2
+    if ! python3 -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 15))' 2>/dev/null; then
+        echo "Error: Fairness Bench needs python3, version 3.11 to 3.14, on PATH." >&2
         exit 2
     fi
     echo "Installing into $venv (once; this takes a few minutes)." >&2

@@ -31,7 +31,7 @@ def bias_by_model(tables: Tables, names: Mapping[str, Markup]) -> list[Row]:
                 "checks": [_check(each) for each in own if isinstance(each, Check)],
             }
         )
-    return models
+    return sorted(models, key=lambda model: not model["scores"])
 
 
 def _test(test: BiasTest) -> Row:
