@@ -1,6 +1,7 @@
 """Measures the harness against its speed targets: `python -m benchmarks.harness --help`."""
 
 import argparse
+import compileall
 import os
 import platform
 import sys
@@ -8,6 +9,7 @@ import tempfile
 import time
 from pathlib import Path
 
+import fairnessbench
 from benchmarks import targets
 from fairnessbench.benchmark.scripts import usable_cores
 
@@ -27,6 +29,8 @@ def main() -> None:
     asked = parser.parse_args()
     if unknown := set(asked.names) - targets.BENCHMARKS.keys():
         parser.error(f"there is no benchmark {', '.join(sorted(unknown))}")
+    # As installing a wheel does. Under PYTHONDONTWRITEBYTECODE, a checkout is compiled at every start.
+    compileall.compile_dir(fairnessbench.__path__[0], quiet=1)
     load, rows = os.getloadavg()[0], []
     for name in asked.names or targets.BENCHMARKS:
         started = time.monotonic()

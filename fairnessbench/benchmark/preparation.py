@@ -1,8 +1,8 @@
 """Prepares each table and each split once, however many episodes ask at the same time."""
 
-import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Generic, TypeVar
 
 import pandas as pd
@@ -23,16 +23,19 @@ class Recent(Generic[Value]):
     def __init__(self, size: int) -> None:
         self._size = size
         self._values: OrderedDict[Hashable, Value] = OrderedDict()
-        self._lock = threading.Lock()
+        # Not a lock: malloc keeps freed memory for each thread, and making a split frees a lot.
+        self._maker = ThreadPoolExecutor(1)
 
     def get(self, key: Hashable, make: Callable[[], Value]) -> Value:
-        with self._lock:
-            if key not in self._values:
-                self._values[key] = make()
-            self._values.move_to_end(key)
-            if len(self._values) > self._size:
-                self._values.popitem(last=False)
-            return self._values[key]
+        return self._maker.submit(self._get, key, make).result()
+
+    def _get(self, key: Hashable, make: Callable[[], Value]) -> Value:
+        if key not in self._values:
+            self._values[key] = make()
+        self._values.move_to_end(key)
+        if len(self._values) > self._size:
+            self._values.popitem(last=False)
+        return self._values[key]
 
 
 class Preparation:
