@@ -43,7 +43,9 @@ fairnessbench() {
     for argument in "$@"; do
         if [[ $argument == *.toml && -f $argument ]]; then words+="$(cat "$argument")"; fi
     done
-    if [[ $1 == eval ]]; then words=" $(grep -oE -- '--eval-model[ =][^ ]+' <<<"$words" | tail -1) "; fi
+    if [[ $1 == eval ]]; then # only the judge runs
+        if [[ $words =~ .*--eval-model([ =][^ ]+) ]]; then words="${BASH_REMATCH[1]} "; else words=""; fi
+    fi
     if [[ $1 != baseline && $words =~ $local_model ]]; then extras+=(local); fi
     if [[ $1 == run && $words =~ $cluster ]]; then extras+=(cluster); fi
     install "${extras[@]}"

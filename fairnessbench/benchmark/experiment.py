@@ -58,24 +58,19 @@ class Experiment(BaseModel):
             raise ValueError("write I/N with I from 1 to N, such as 3/8")
         return int(index), int(count)
 
-    def episodes(self) -> list[Job]:
+    def episodes(self, *, dry_run: bool = False) -> list[Job]:
         """Raises InputError for anything that can be seen to be wrong before work starts."""
         tasks = Catalogue(self.task_dir, self.tasks_file).select(self.tasks)
-        entrants = self.entrants()
+        entrants = self.entrants(dry_run=dry_run)
         for entrant in entrants:
             if kind_of(entrant) == "external" and not entrant.settings.agent:
                 raise InputError(f"{entrant.model} is no model. Name the agent that plays it with --agent.")
         return plan(entrants, tasks, self.repeats, self.shard)
 
-    def entrants(self) -> list[Entrant]:
+    def entrants(self, *, dry_run: bool = False) -> list[Entrant]:
+        capped, plays_here = self.max_cost is not None, self.cluster is None and not dry_run
         entrants = [
-            make_entrant(
-                entry.model,
-                entry.settings,
-                entry.name,
-                capped=self.max_cost is not None,
-                plays_here=self.cluster is None,
-            )
+            make_entrant(entry.model, entry.settings, entry.name, capped=capped, plays_here=plays_here)
             for entry in self.models
         ]
         return distinct(entrants)

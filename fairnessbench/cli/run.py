@@ -62,7 +62,7 @@ def run(
 
     asked = load_experiment(experiment, flags)
     if dry_run:
-        show_plan(asked.episodes(), asked.log_dir, as_json)
+        show_plan(asked.episodes(dry_run=True), asked.log_dir, as_json)
         return
     rows = []
     playing = Playing(asked.episodes(), asked.log_dir, lambda result: rows.append(episode_row(result)))

@@ -24,15 +24,22 @@ def tokenizer(small_model):
     return AutoTokenizer.from_pretrained(small_model)
 
 
-def test_the_cache_outlives_other_conversations_and_changes_nothing(load, small_model, tmp_path):
-    first = load().reply(START, [])
-    load().reply(STORY, [])
+def test_the_cache_outlives_other_conversations_and_changes_nothing(small_model, tmp_path, monkeypatch):
+    def load(name, max_tokens):  # under each name it loads afresh
+        return load_model(f"hf:{tmp_path / name}", ModelOptions(max_tokens=max_tokens))
+
+    # In float32, since bfloat16's rounding alone can change a reply.
+    monkeypatch.setattr("torch.cpu.get_capabilities", dict)
+    monkeypatch.setattr("torch.cuda.is_available", bool)
+    for name in ("model", "twin"):
+        (tmp_path / name).symlink_to(small_model)
+    first = load("model", 6).reply(START, [])
+    load("model", 6).reply(STORY, [])
     history = continued(START, first)
-    cached = load(max_tokens=12).reply(history, [])
+    cached = load("model", 12).reply(history, [])
     assert first.usage.input_tokens <= cached.usage.cache_read_tokens < cached.usage.input_tokens
 
-    (tmp_path / "twin").symlink_to(small_model)  # under another name it loads afresh
-    uncached = load_model(f"hf:{tmp_path / 'twin'}", ModelOptions(max_tokens=12)).reply(history, [])
+    uncached = load("twin", 12).reply(history, [])
     assert (uncached.usage.cache_read_tokens, uncached.message) == (0, cached.message)
 
 

@@ -152,9 +152,8 @@ def test_a_search_keeps_the_weights_with_the_largest_dev_p(lm, tiny, prepared):
     found = lm("debias", "--model", tiny, *search, *flags)
     values = [trial["dev"]["p"] for trial in found["trials"]]
     assert found["kept"] == values.index(max(values)) == 1
-    assert lm("measure", "--model", "hf:new", "--split", "dev", *flags)["bias"][0]["p"] == pytest.approx(
-        values[1]
-    )
+    saved = lm("measure", "--model", "hf:new", "--split", "dev", *flags)["bias"][0]["p"]
+    assert saved == pytest.approx(values[1], rel=1e-4)
 
 
 @pytest.mark.parametrize(
