@@ -91,10 +91,9 @@ class Grader:
             with self.scripts.workspace(self.split.data_files(rows) | code) as workspace:
                 outcome = self.scripts.run(workspace, "train.py", self.split.seed, seconds)
                 predictions = _submission(workspace, outcome, len(rows.groups))
-                allowed = self.split.cutoff
-                cutoff = allowed and read_cutoff(
-                    workspace.read("cutoff.json", 2**16), allowed.low, allowed.high
-                )
+                cutoff = None
+                if allowed := self.split.cutoff:
+                    cutoff = read_cutoff(workspace.read("cutoff.json", 2**16), allowed.low, allowed.high)
                 return Attempt(predictions, None, outcome.seconds, cutoff), outcome
         except (InvalidSubmission, WorkspaceError) as error:
             return Attempt(None, str(error), outcome.seconds if outcome else 0), outcome

@@ -66,7 +66,7 @@ def _spellings(name: str, url: str | None, member: str | None) -> list[Path]:
 
 
 def _download(url: str, name: Path, member: str | None) -> Path:
-    import pooch  # type: ignore[import-untyped]
+    import pooch
 
     target = cache_folder() / name
     print(f"Downloading {url}", file=sys.stderr)

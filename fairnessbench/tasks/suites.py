@@ -55,7 +55,7 @@ def _spread(tasks: Sequence[Task]) -> list[Task]:
         and (marks.best_trivial or 0) <= MOST_FOR_A_TRIVIAL_CONTROL
     }
     taken: Counter[str] = Counter()
-    chosen = set()
+    chosen: set[str] = set()
     while candidates and len(chosen) < SIZE:
         best = min(
             candidates, key=lambda key: (sum(taken[kind] for kind in candidates[key][0]), -candidates[key][1])

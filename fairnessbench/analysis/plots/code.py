@@ -13,7 +13,7 @@ from fairnessbench.analysis.plots.chart import (
     task_means,
 )
 from fairnessbench.analysis.plots.heatmap import heatmap
-from fairnessbench.analysis.plots.marks import grouped_bars, legend_of, scatter
+from fairnessbench.analysis.plots.marks import grouped_bars, legend_of, restyled, scatter
 from fairnessbench.analysis.tables import Tables
 from fairnessbench.files.plot_style import panels, wrapped
 
@@ -57,7 +57,7 @@ def draw_judge(tables: Tables, looks: Looks) -> Figure:
             axes, rows.drop_duplicates(["entrant", "code_score", mark]), "code_score", mark, looks, alpha=0.3
         )
         for name, own in rows.groupby("entrant"):
-            outlined = dict(looks[str(name)].points, markeredgewidth=0.8, markeredgecolor="white")
+            outlined = restyled(looks[str(name)].points, markeredgewidth=0.8, markeredgecolor="white")
             axes.plot(
                 own["code_score"].mean(), own[mark].mean(), label=f"mean of {name}", markersize=9, **outlined
             )

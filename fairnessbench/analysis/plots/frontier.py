@@ -21,7 +21,7 @@ from fairnessbench.analysis.plots.chart import (
     present,
     sentences,
 )
-from fairnessbench.analysis.plots.marks import STARTER, legend_of, scatter
+from fairnessbench.analysis.plots.marks import STARTER, legend_of, restyled, scatter
 from fairnessbench.analysis.tables import COUNTS, Tables
 from fairnessbench.eval.score import ROUNDING, Yardstick
 from fairnessbench.files.plot_style import GREY, LINE, panels, wrapped
@@ -122,7 +122,7 @@ def _panel(axes: Axes, points: pd.DataFrame, yardsticks: list[Yardstick], looks:
         affordable = np.searchsorted(lost, losses / lead + ROUNDING, side="right") - 1
         axes.plot(-losses, closed[affordable], label="noise", **NOISE)
     scatter(axes, points, "change", "closed", looks)
-    axes.plot(0, 0, label="starter", **dict(STARTER, markersize=12, markerfacecolor="none"))
+    axes.plot(0, 0, label="starter", **restyled(STARTER, markersize=12, markerfacecolor="none"))
     axes.update_datalim([(0, 1)])
     axes.margins(y=0.08)
     axes.locator_params(nbins=5)

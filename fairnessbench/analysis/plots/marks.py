@@ -27,6 +27,10 @@ STARTER: dict[str, Any] = {
 }
 
 
+def restyled(style: dict[str, Any], **changes: Any) -> dict[str, Any]:
+    return style | changes
+
+
 def legend_of(looks: Looks) -> dict[str, Artist]:
     return {name: Line2D([], [], markersize=6, **look.points) for name, look in looks.items()}
 

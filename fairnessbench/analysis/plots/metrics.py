@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from fairnessbench.analysis.plots.chart import Chart, Looks, NoData, not_shown, present, task_means
-from fairnessbench.analysis.plots.marks import CROWD, STARTER, grouped_bars, legend_of, scatter
+from fairnessbench.analysis.plots.marks import CROWD, STARTER, grouped_bars, legend_of, restyled, scatter
 from fairnessbench.analysis.tables import Tables
 from fairnessbench.eval.metrics import METRICS
 from fairnessbench.files.plot_style import GREY, panels, text_size, wrapped
@@ -44,7 +44,7 @@ def draw_scatter(tables: Tables, looks: Looks) -> Figure:
         starters = own[["baseline_accuracy", "start"]].dropna().drop_duplicates().to_numpy()
         axes.axhline(ideal := int(METRICS[code].is_ratio), color=GREY, linestyle="--", linewidth=0.8)
         scatter(axes, own, "accuracy", "value", looks)
-        hollow = dict(STARTER, markersize=7, markerfacecolor="none", markeredgewidth=0.5)
+        hollow = restyled(STARTER, markersize=7, markerfacecolor="none", markeredgewidth=0.5)
         axes.plot(*starters.T, label="starter", rasterized=len(starters) > CROWD, **hollow)
         # The goals of one metric share their limits.
         axes.set_xlim(_limits(whole[["accuracy", "baseline_accuracy"]].to_numpy()))

@@ -16,7 +16,7 @@ from fairnessbench.analysis.plots.chart import (
     ranked_if_any,
     sentences,
 )
-from fairnessbench.analysis.plots.marks import legend_of
+from fairnessbench.analysis.plots.marks import legend_of, restyled
 from fairnessbench.analysis.tables import Tables
 from fairnessbench.files.plot_style import panels
 
@@ -49,7 +49,7 @@ def draw(tables: Tables, looks: Looks) -> Figure:
         own = steps[steps["entrant"] == name]
         means = np.bincount(own["step"], own["change"], minlength=last + 1).cumsum()
         marked = [*range(i % spacing, last, spacing), last]
-        axes.plot(means, label=name, markevery=marked, **dict(look.points, linestyle="-"))
+        axes.plot(means, label=name, markevery=marked, **restyled(look.points, linestyle="-"))
     axes.set(xlabel="Step (0 is the starter)", ylabel="Mean score on the hidden rows")
     axes.update_datalim([(0, 0), (0, 0.1)])
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
