@@ -91,7 +91,7 @@ def read_sheet(path: Path, reading: ReadOptions | None = None) -> tuple[list[str
     labels: dict[str, set[bool | None]] = defaultdict(set)
     unclear = []
     for place, phrase, cell in rows.itertuples():
-        label = LABELS.get(re.sub(r"[.,]0+$", "", cell.lower()))
+        label = LABELS.get(re.sub(r"([.,]0+)?(e\+0+)?$", "", cell.lower()))
         if cell and label is None:
             unclear.append(f"{table.index.name} {place} has {cell!r}")
         if phrase:

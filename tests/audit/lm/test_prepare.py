@@ -145,11 +145,11 @@ def test_comments_and_ids_are_kept_as_written(tmp_path):
 
 def test_a_sheet_as_people_leave_it(tmp_path):
     rows = ["Phrase;bias_sent;Bias Phrase", "'- a b;1;1,0", "c d;1;Yes", "e f;1;1", "e f;0;0", "g h;0;no"]
-    rows.append("i j;1, I guess;unsure")
+    rows += ["i j;1, I guess;unsure", "k l;1;1,00E+00"]
     (sheet := tmp_path / "sheet.csv").write_text("\r\n".join(rows), encoding="utf-8-sig")
     biased, counts = read_sheet(sheet)
-    assert biased == ["- a b", "c d"]
-    assert list(counts.values()) == [5, 1, 1, 1, 2]
+    assert biased == ["- a b", "c d", "k l"]
+    assert list(counts.values()) == [6, 1, 1, 1, 3]
 
 
 def test_unchanged_pairs_are_counted_and_line_breaks_do_not_split_a_phrase(specification, tmp_path):
