@@ -132,7 +132,8 @@ class Session:
         return reply.message.text
 
     def _run(self, call: ToolCall) -> Event:
-        context = Context(self._checkpoints.desk, self._ask_helper, self._seconds_left())
+        brief = f"{self.prompt}\n{self.environment}"
+        context = Context(self._checkpoints.desk, self._ask_helper, self._seconds_left(), brief)
         try:
             seen = _observe(parse_call(call, self._tools), context, summarised=bool(self.settings.fast_llm))
             if seen.is_final and self._step_went_wrong():

@@ -1,3 +1,6 @@
+import json
+from importlib.metadata import version
+
 import pytest
 
 from tests.support import STARTER, calling, converse
@@ -87,6 +90,17 @@ def test_helpers_default_to_the_main_model_and_are_counted(preparation, tmp_path
         "fast": 1,
     }
     assert (result.usage.input_tokens, result.usage.output_tokens) == (600, 60)
+
+
+def test_the_editor_is_told_the_task_and_the_versions(preparation, tmp_path):
+    edit = calling("edit_with_instruction", path="train.py", instruction="Reweigh the groups.")
+    requests = converse(preparation, tmp_path, edit, helper="```python\npass\n```")[2]
+    (asked,) = [json.dumps(request.body) for request in requests if not request.tools]
+    assert "The privileged group is" in asked and f"scikit-learn {version('scikit-learn')}" in asked
+
+
+def test_a_file_is_described_when_no_question_is_asked(outputs):
+    assert outputs(calling("understand_file", path="train.py"), helper="It trains.")[0] == "It trains."
 
 
 @pytest.mark.parametrize("fast_llm", [None, "small"])

@@ -53,6 +53,7 @@ class Context:
     desk: Desk
     ask_helper: Callable[[str, str], str]  # a role (`edit` or `fast`) and a prompt
     seconds_left: float
+    brief: str  # what the agent was told of its task and environment
 
 
 class Tool(BaseModel):

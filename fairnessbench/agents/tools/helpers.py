@@ -26,8 +26,11 @@ class EditWithInstruction(Tool):
             raise ToolError(f"{self.path} is too long for this tool. Use edit_file.")
         reply = context.ask_helper(
             "edit",
-            f"This is {self.path}:\n```python\n{before}\n```\nChange it as follows: {self.instruction}\n"
-            "Reply with the whole new file in one code block.",
+            # Without the brief, an editor invents column names and imports from other versions of a library.
+            f"You edit files for an engineer, who was told this:\n<brief>\n{context.brief}\n</brief>\n"
+            f"This is {self.path}:\n```python\n{before}\n```\n"
+            f"Make this change, and no other: {self.instruction}\n"
+            "Reply with the whole new file in one code block, and nothing else.",
         )
         blocks = CODE_BLOCK.findall(reply)
         if not blocks:
@@ -46,7 +49,7 @@ class UnderstandFile(Tool):
     name = "understand_file"
     helper = "fast"
     path: str
-    question: str
+    question: str | None = None
 
     def run(self, context: Context) -> str:
         limit = MAX_HELPER_INPUT // 10 if self.path.endswith(".csv") else MAX_HELPER_INPUT
@@ -54,7 +57,7 @@ class UnderstandFile(Tool):
         answer = context.ask_helper(
             "fast",
             f"This is {self.path}:\n```\n{shorten(text, limit)}\n```\n"
-            f"Answer briefly, from this file alone: {self.question}",
+            f"Answer briefly, from this file alone: {self.question or 'What does it hold or do?'}",
         )
         return answer + ("\n[The assistant saw only the file's start and end.]" if len(text) > limit else "")
 
