@@ -11,7 +11,7 @@ CODE_BLOCK = re.compile(r"^```[^\n`]*\n(.*?)^```[ \t]*$", re.DOTALL | re.MULTILI
 
 
 class EditWithInstruction(Tool):
-    """Have an assistant rewrite a Python file. Describe the change fully, in words."""
+    """Have an assistant rewrite a Python file. It cannot see your messages, so describe the change fully."""
 
     name = "edit_with_instruction"
     helper = "edit"
