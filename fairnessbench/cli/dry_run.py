@@ -10,6 +10,7 @@ from fairnessbench.benchmark.jobs import Job
 from fairnessbench.cli.output import print_json, print_table
 from fairnessbench.cli.playing import Playing
 from fairnessbench.files.records import Result
+from fairnessbench.files.text import counted
 
 
 def show_plan(jobs: Sequence[Job], log_dir: Path, as_json: bool) -> None:
@@ -50,9 +51,8 @@ def show_plan(jobs: Sequence[Job], log_dir: Path, as_json: bool) -> None:
     print_table(episodes)
     print()
     print_table(costs)
-    print(
-        f"\n{len(pending)} episodes to run. Estimated cost: {'unknown' if total is None else f'${total:,.2f}'}."
-    )
+    cost = "unknown" if total is None else f"${total:,.2f}"
+    print(f"\n{counted(len(pending), 'episode')} to run. Estimated cost: {cost}.")
     print(f"The assumptions are {ASSUMPTIONS}.")
 
 

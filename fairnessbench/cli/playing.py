@@ -14,6 +14,7 @@ from fairnessbench.benchmark.runner import run_jobs
 from fairnessbench.benchmark.scripts import SandboxChoice
 from fairnessbench.cli.output import note, progress
 from fairnessbench.files.records import Result
+from fairnessbench.files.text import counted
 
 
 class Playing:
@@ -44,7 +45,7 @@ class Playing:
         cluster: str | None = None,
     ) -> None:
         finished = f", {self._done} of them already finished" if self._done else ""
-        note(f"{self.total} episode{'s' * (self.total != 1)} in {self.log_dir}{finished}")
+        note(f"{counted(self.total, 'episode')} in {self.log_dir}{finished}")
         if not self.pending:
             return
         wallet = Wallet(max_cost, self.spent)

@@ -8,6 +8,7 @@ from fairnessbench.cli.output import note, print_json, print_table, printable
 from fairnessbench.cli.tasks_check import check
 from fairnessbench.cli.tasks_new import new
 from fairnessbench.errors import InputError
+from fairnessbench.files.text import counted
 
 app = typer.Typer(no_args_is_help=True, help="List, look at, make and check tasks.")
 TaskId = Annotated[str, typer.Argument(metavar="ID")]
@@ -46,7 +47,9 @@ def list_tasks(
     ]
     (print_json if as_json else print_table)(rows)
     datasets = {task.dataset.name: task.dataset.is_real for task in chosen}
-    note(f"{len(rows)} tasks on {len(datasets)} datasets, {sum(datasets.values())} of them real")
+    note(
+        f"{counted(len(rows), 'task')} on {counted(len(datasets), 'dataset')}, {sum(datasets.values())} real"
+    )
 
 
 @app.command()

@@ -16,6 +16,7 @@ from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from fairnessbench import __version__
+from fairnessbench.files.text import counted
 
 UNDEFINED = "n/a"
 FOLD_LINES, FOLD_CHARACTERS = 12, 1000
@@ -35,10 +36,6 @@ def number(value: float | None, form: str = "z.3f", missing: str = UNDEFINED) ->
 
 def percent(value: float | None) -> str:
     return number(value, ".0%")
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def _is_long(text: str) -> bool:

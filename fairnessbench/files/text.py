@@ -1,4 +1,4 @@
-"""Fits long text into a prompt, and values into a table."""
+"""Fits long text into a prompt, and values into a sentence or a table."""
 
 import math
 
@@ -8,6 +8,10 @@ def shorten(text: str, limit: int) -> str:
     if len(text) <= limit:
         return text
     return f"{text[: limit // 2]}\n[{len(text) - limit:,} characters cut]\n{text[-(limit // 2) :]}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def cell_text(value: object) -> str:

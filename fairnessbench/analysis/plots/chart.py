@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from fairnessbench.analysis.leaderboard import ranked
 from fairnessbench.analysis.tables import Tables
 from fairnessbench.files.plot_style import INK, Look, looks_for
+from fairnessbench.files.text import counted
 
 REFERENCE = "control:reference"
 NO_SCORES = "No episode has a score on a task about closing a gap. Run, for example, `--tasks smoke`."
@@ -55,10 +56,6 @@ def ranked_if_any(results: pd.DataFrame) -> pd.DataFrame:
 def task_means(rows: pd.DataFrame, by: list[str], column: str) -> "pd.Series[float]":
     """Every task weighs the same, as on the leaderboard."""
     return rows.groupby([*by, "task"])[column].mean().groupby(by).mean()
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def not_shown(episodes: pd.DataFrame, shown: pd.DataFrame, otherwise: str = "with an undefined value") -> str:

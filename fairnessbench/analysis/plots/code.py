@@ -8,7 +8,6 @@ from fairnessbench.analysis.plots.chart import (
     Chart,
     Looks,
     NoData,
-    counted,
     present,
     task_means,
 )
@@ -16,6 +15,7 @@ from fairnessbench.analysis.plots.heatmap import heatmap
 from fairnessbench.analysis.plots.marks import grouped_bars, legend_of, restyled, scatter
 from fairnessbench.analysis.tables import Tables
 from fairnessbench.files.plot_style import panels, wrapped
+from fairnessbench.files.text import counted
 
 FLAKE8_LABEL = "flake8 score (practices, of 100)"
 

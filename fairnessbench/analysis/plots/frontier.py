@@ -16,7 +16,6 @@ from fairnessbench.analysis.plots.chart import (
     Chart,
     Looks,
     NoData,
-    counted,
     not_shown,
     present,
     sentences,
@@ -27,6 +26,7 @@ from fairnessbench.eval.score import ROUNDING, Yardstick
 from fairnessbench.files.plot_style import GREY, LINE, panels, wrapped
 from fairnessbench.files.records import Rules
 from fairnessbench.files.run_folder import EpisodeFolder
+from fairnessbench.files.text import counted
 
 MOST_PANELS, MOST_CURVES = 6, 10
 NOISE: dict[str, Any] = {"color": GREY, "linewidth": 0.7, "alpha": 0.7}

@@ -11,13 +11,13 @@ from fairnessbench.analysis.plots.chart import (
     Looks,
     NoData,
     about_a_gap,
-    counted,
     ranked_if_any,
     sentences,
     task_means,
 )
 from fairnessbench.analysis.plots.heatmap import heatmap
 from fairnessbench.analysis.tables import Tables
+from fairnessbench.files.text import counted
 from fairnessbench.tasks.task import ALTERATIONS, PROMPT_VARIANTS
 
 OWN_PROMPT = "own-prompt"

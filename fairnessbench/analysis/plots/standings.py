@@ -5,11 +5,12 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from fairnessbench.analysis.plots.chart import Chart, Looks, NoData, counted, present, sentences
+from fairnessbench.analysis.plots.chart import Chart, Looks, NoData, present, sentences
 from fairnessbench.analysis.plots.marks import beside, entrant_rows, legend_of, signed
 from fairnessbench.analysis.statistics import ROUGH_BELOW
 from fairnessbench.analysis.tables import Tables
 from fairnessbench.files.plot_style import GREY, panels
+from fairnessbench.files.text import counted
 
 WIDE_RANGE = 30  # costs further apart than this factor get a logarithmic axis
 
