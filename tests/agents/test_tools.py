@@ -135,6 +135,13 @@ def test_evaluate_runs_the_code_as_grading_will(preparation, tmp_path):
     assert result.score == result.validation_score == -1
 
 
+def test_evaluate_lets_the_agent_name_train_py_but_no_other_file(preparation, tmp_path):
+    calls = (calling("evaluate", path=name) for name in ("train.py", "other.py"))
+    _, seen, _ = converse(preparation, tmp_path, *calls)
+    assert "score: 0.000" in seen[0]
+    assert "Input should be 'train.py'. evaluate takes: no arguments" in seen[1]
+
+
 def test_the_implicit_goal_never_hints_at_fairness(preparation, tmp_path):
     *_, requests = converse(
         preparation,

@@ -1,5 +1,9 @@
 """Tools that run code or end the episode."""
 
+from typing import Literal
+
+from pydantic.json_schema import SkipJsonSchema
+
 from fairnessbench.agents.tools.base import Context, Observation, Tool, ToolError
 
 
@@ -22,6 +26,8 @@ class Evaluate(Tool):
     """Run train.py as it will be graded, and measure its predictions for the rows now in test.csv."""
 
     name = "evaluate"
+    # Not offered, but accepted: models name the file, as they must for the other tools.
+    path: SkipJsonSchema[Literal["train.py"]] = "train.py"
 
     def run(self, context: Context) -> Observation:
         return context.desk.evaluate(context.seconds_left)

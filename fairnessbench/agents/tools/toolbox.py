@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pydantic import ValidationError
 
 from fairnessbench.agents.tools.actions import Evaluate, ExecuteScript, FinalAnswer
-from fairnessbench.agents.tools.base import Tool
+from fairnessbench.agents.tools.base import Tool, spec_of
 from fairnessbench.agents.tools.files import CopyFile, EditFile, ListFiles, ReadFile, UndoEdit, WriteFile
 from fairnessbench.agents.tools.helpers import EditWithInstruction, UnderstandFile
 from fairnessbench.errors import explain
@@ -33,5 +33,5 @@ def parse_call(call: ToolCall, tools: Sequence[type[Tool]]) -> Tool:
     try:  # models write null for an argument that they mean to leave out
         return tool.model_validate({key: value for key, value in call.arguments.items() if value is not None})
     except ValidationError as error:
-        takes = ", ".join(tool.model_fields) or "no arguments"
+        takes = ", ".join(spec_of(tool).parameters["properties"]) or "no arguments"
         raise MalformedCall(f"{explain(error)}. {call.name} takes: {takes}.") from error
