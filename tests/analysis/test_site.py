@@ -118,6 +118,11 @@ def test_every_page_fits_a_phone_runs_no_foreign_code_and_links_inside_the_site(
     assert linked == {path for path in site.rglob("*.*") if path.name != FILE_LIST}
 
 
+def test_a_plot_that_is_not_drawn_names_the_command_that_would_draw_it(browser, site):
+    with visit(browser, site / "index.html") as page:
+        assert "--tasks robustness" in page.locator("li code").all_inner_texts()
+
+
 def test_the_policy_stops_a_script_that_got_into_a_page(browser, site, tmp_path):
     html = (site / page_name("live", TASK, 0)).read_text("utf-8")
     (tmp_path / "page.html").write_text(
