@@ -5,4 +5,7 @@ source "$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")/scripts/environment.sh"
 
 install dev local cluster
 cd "$root"
-exec "$venv/bin/python" -m pytest --numprocesses 2 --dist loadfile "$@"
+# Tests start hundreds of commands, and each would compile the package if PYTHONDONTWRITEBYTECODE is set.
+"$venv/bin/python" -m compileall -q fairnessbench
+# Reordering would leave the files with few but slow tests to the end, on one core.
+exec "$venv/bin/python" -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder "$@"
