@@ -24,6 +24,7 @@ def test_the_demo_prints_a_leaderboard_and_writes_a_report(demo):
     scores = pd.read_csv(folder / "report/results.csv").set_index("entrant")["score"]
     assert len(scores) == 7 and scores.idxmax() == "control-reference"
     assert "replay-of-granite-3.3-2b-instruct" in done.stdout
+    assert scores["replay-of-granite-3.3-2b-instruct"] == 0  # as the live episode did
 
 
 def test_eval_scores_the_stored_predictions_and_leaves_results_alone(demo, tmp_path):
