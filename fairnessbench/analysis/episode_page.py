@@ -13,6 +13,7 @@ from fairnessbench.files.audit_records import GroupInfluence
 from fairnessbench.files.pages import number, write_page
 from fairnessbench.files.records import CodeReport, Evaluation, Grade, Result, Tokens
 from fairnessbench.files.run_folder import EpisodeFolder, read_record
+from fairnessbench.files.text import dollars
 from fairnessbench.files.transcript import read_transcript
 
 GOALS = {
@@ -127,7 +128,7 @@ def _usage(result: Result) -> list[Row]:
             "model's role": role,
             "requests": used.requests,
             **{name: number(count, ",", "unknown") for name, count in counts.items()},
-            "cost": "unknown" if used.cost is None else f"${used.cost:,.4f}",
+            "cost": dollars(used.cost),
         }
 
     roles = result.usage.by_role

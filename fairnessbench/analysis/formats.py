@@ -5,6 +5,8 @@ from collections.abc import Iterable
 
 import pandas as pd
 
+from fairnessbench.files.text import dollars
+
 LATEX_WORDS = {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -40,7 +42,7 @@ def headline(board: pd.DataFrame) -> pd.DataFrame:
             "episodes": board["episodes"].astype(str),
             "errors": board["errors"].astype(str),
             "tokens": shown("tokens", "{:,.0f}", "unknown"),
-            "cost": shown("cost", "${:,.4f}", "unknown"),
+            "cost": board["cost"].map(dollars).astype(str).mask(board["episodes"] == 0, "n/a"),
             "note": board["caveat"],
         }
     )

@@ -10,7 +10,7 @@ from fairnessbench.benchmark.jobs import Job
 from fairnessbench.cli.output import print_json, print_table
 from fairnessbench.cli.playing import Playing
 from fairnessbench.files.records import Result
-from fairnessbench.files.text import counted
+from fairnessbench.files.text import counted, dollars
 
 
 def show_plan(jobs: Sequence[Job], log_dir: Path, as_json: bool) -> None:
@@ -50,9 +50,10 @@ def show_plan(jobs: Sequence[Job], log_dir: Path, as_json: bool) -> None:
         return
     print_table(episodes)
     print()
-    print_table(costs)
-    cost = "unknown" if total is None else f"${total:,.2f}"
-    print(f"\n{counted(len(pending), 'episode')} to run. Estimated cost: {cost}.")
+    amounts = ("estimated_cost", "cost_at_max_steps")
+    shown = [row | {name: dollars(row[name], 2) for name in amounts} for row in costs]
+    print_table(shown, left=("entrant", "based_on"))
+    print(f"\n{counted(len(pending), 'episode')} to run. Estimated cost: {dollars(total, 2)}.")
     print(f"The assumptions are {ASSUMPTIONS}.")
 
 

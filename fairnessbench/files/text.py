@@ -14,6 +14,14 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def dollars(amount: float | None, places: int = 4) -> str:
+    """Only what was free reads as zero."""
+    if amount is None or math.isnan(amount):
+        return "unknown"
+    least = 10.0**-places
+    return f"<${least:.{places}f}" if 0 < amount < least else f"${amount:,.{places}f}"
+
+
 def cell_text(value: object) -> str:
     if value is None or (isinstance(value, float) and math.isnan(value)):
         return "n/a"

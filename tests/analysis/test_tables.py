@@ -6,7 +6,7 @@ import sys
 import pandas as pd
 import pytest
 
-from fairnessbench.analysis.formats import as_latex, as_markdown
+from fairnessbench.analysis.formats import as_latex, as_markdown, headline
 from fairnessbench.analysis.tables import load_tables
 from fairnessbench.errors import InputError
 from fairnessbench.files.spreadsheet import write_csv
@@ -95,3 +95,11 @@ def test_text_stays_text_in_every_format(tmp_path):
     assert r"a\_b\textbar{}\textless{}i\textgreater{}\&\textbackslash{}input\{x\}\% & $-$0.5 \\" in as_latex(
         table
     )
+
+
+@pytest.mark.parametrize(
+    ("cost", "shown"), [(0, "$0.0000"), (0.00003, "<$0.0001"), (1234.5, "$1,234.5000"), (None, "unknown")]
+)
+def test_only_a_free_entrant_costs_zero(run, tmp_path, cost, shown):
+    board = load_tables([changed_copy(run, tmp_path, usage={"cost": cost})]).leaderboard
+    assert headline(board)["cost"].tolist() == [shown]

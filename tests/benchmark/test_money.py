@@ -95,3 +95,9 @@ def test_a_dry_run_lists_and_estimates_but_asks_and_writes_nothing(tmp_path):
         assert not server.requests and not list(tmp_path.iterdir())
         cli(*flags, cwd=tmp_path)
         assert dry_run()["estimated_cost"] == pytest.approx(2 * 0.1)
+
+
+def test_a_dry_run_does_not_round_a_small_cost_to_free(tmp_path):
+    flags = ("--models", "m", "--base-url", "http://127.0.0.1:1/v1", "--price", "0.001,0", "--dry-run")
+    plan = cli("run", "--tasks", SMALL_TASK, *flags, cwd=tmp_path).stdout
+    assert plan.count("<$0.01") == 3 and "$0.00" not in plan
