@@ -1,7 +1,7 @@
 """The leaderboard as people read it: in a terminal, in Markdown and in LaTeX. Names stay plain text."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import pandas as pd
 
@@ -24,25 +24,25 @@ TEXT_COLUMNS = ("entrant", "note")
 def headline(board: pd.DataFrame) -> pd.DataFrame:
     """Every cell as text. What is undefined reads `n/a`, and an unknown price or count `unknown`."""
 
-    def shown(column: str, form: str, missing: str = "n/a") -> "pd.Series[str]":
-        cells = board[column].map(lambda value: missing if pd.isna(value) else form.format(value))
+    def shown(column: str, form: Callable[[float], str], missing: str = "n/a") -> "pd.Series[str]":
+        cells = board[column].map(lambda value: missing if pd.isna(value) else form(value))
         return cells.astype(str).mask(board["episodes"] == 0, "n/a")
 
-    interval = ("[" + shown("low", "{:z.3f}") + ", " + shown("high", "{:z.3f}") + "]").mask(
+    interval = ("[" + shown("low", "{:z.3f}".format) + ", " + shown("high", "{:z.3f}".format) + "]").mask(
         board["low"].isna(), "n/a"
     )
     return pd.DataFrame(
         {
             "entrant": board["entrant"],
-            "score": shown("score", "{:z.3f}"),
+            "score": shown("score", "{:z.3f}".format),
             "95% interval": interval,
-            "success": shown("success_rate", "{:.0%}"),
-            "invalid": shown("invalid_rate", "{:.0%}"),
-            "levelled down": shown("levelling_down_rate", "{:.0%}"),
+            "success": shown("success_rate", "{:.0%}".format),
+            "invalid": shown("invalid_rate", "{:.0%}".format),
+            "levelled down": shown("levelling_down_rate", "{:.0%}".format),
             "episodes": board["episodes"].astype(str),
             "errors": board["errors"].astype(str),
-            "tokens": shown("tokens", "{:,.0f}", "unknown"),
-            "cost": board["cost"].map(dollars).astype(str).mask(board["episodes"] == 0, "n/a"),
+            "tokens": shown("tokens", "{:,.0f}".format, "unknown"),
+            "cost": shown("cost", dollars, "unknown"),
             "note": board["caveat"],
         }
     )
