@@ -56,6 +56,13 @@ class Served:
     def workers(self):
         return psutil.Process(self.process.pid).children()
 
+    def frozen_worker(self):
+        [process] = until(self.workers)
+        # Frozen between vfork and exec, it would hold the server in the kernel, deaf to SIGTERM.
+        until(lambda: worker.__name__ in process.cmdline())
+        process.suspend()
+        return process
+
 
 @contextmanager
 def serving(folder):
@@ -188,8 +195,7 @@ def test_a_broken_upload_is_deleted(served):
 
 def test_scans_take_turns_and_can_be_stopped(served):
     first = served.scan()
-    [process] = until(served.workers)
-    process.suspend()
+    process = served.frozen_worker()
     waiting = [served.scan() for _ in range(scans.MAX_UNFINISHED - 1)]
     assert served.ask("POST", "/scans", TABLE)[0] == 503
     assert {served.state(scan) for scan in waiting} == {"waiting"} and served.workers() == [process]
@@ -207,8 +213,7 @@ def test_scans_take_turns_and_can_be_stopped(served):
 def test_a_signal_leaves_nothing_behind(tmp_path, number):
     with serving(tmp_path) as served:
         served.scan()
-        [process] = until(served.workers)
-        process.suspend()
+        process = served.frozen_worker()
         with served.half_an_upload():
             until(lambda: len(served.uploads()) == 2)
             served.process.send_signal(number)
