@@ -7,7 +7,7 @@ from pathlib import Path
 
 from fairnessbench.errors import InputError
 from fairnessbench.files.records import Entrant, Settings
-from fairnessbench.files.run_folder import EpisodeFolder, read_record, write_record
+from fairnessbench.files.run_folder import EpisodeFolder, drop_drafts, read_record, write_record
 
 
 @contextmanager
@@ -28,6 +28,7 @@ def register(entrant: Entrant, log_dir: Path) -> None:
     """Record the settings that an entrant's folder is begun with."""
     with claim(log_dir / entrant.name, wait=True):
         refuse_other_settings(entrant, log_dir)
+        drop_drafts(log_dir / entrant.name)
         write_record(log_dir / entrant.name / "entrant.json", entrant)
 
 

@@ -1,7 +1,6 @@
 """Runs many episodes at once. No episode runs twice, even with several runners on one folder."""
 
 import queue
-import shutil
 import threading
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -11,7 +10,7 @@ from fairnessbench.benchmark.claims import claim, register
 from fairnessbench.benchmark.jobs import Job, finished_result
 from fairnessbench.benchmark.player import Player
 from fairnessbench.files.records import Result
-from fairnessbench.files.run_folder import write_record
+from fairnessbench.files.run_folder import drop_drafts, write_record
 
 
 def run_jobs(
@@ -55,9 +54,10 @@ def run_jobs(
 
 def _play(job: Job, log_dir: Path, player: Player, stopping: threading.Event) -> Result:
     folder = job.folder(log_dir)
+    drop_drafts(folder.path)
     result = player.play(job, folder)
     if not stopping.is_set():  # or else our own stopping may be what the episode saw
         write_record(folder.result, result)
         if result.status != "error":
-            shutil.rmtree(folder.saved_files, ignore_errors=True)
+            folder.drop_saved_files()
     return result

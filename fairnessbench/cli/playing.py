@@ -23,6 +23,7 @@ class Playing:
     def __init__(self, jobs: Sequence[Job], log_dir: Path, keep: Callable[[Result], object]) -> None:
         self.log_dir, self.total, self._keep = log_dir, len(jobs), keep
         self.pending: list[Job] = []
+        self._finished: list[Job] = []
         self.spent = 0.0
         self._done = self._errors = 0
         self._reasons: set[str | None] = set()
@@ -30,6 +31,7 @@ class Playing:
             refuse_other_settings(entrant, log_dir)
         for job in jobs:
             if result := finished_result(job, log_dir):
+                self._finished.append(job)
                 self._done += 1
                 self.spent += result.usage.cost or 0
                 keep(result)
@@ -46,6 +48,8 @@ class Playing:
     ) -> None:
         finished = f", {self._done} of them already finished" if self._done else ""
         note(f"{counted(self.total, 'episode')} in {self.log_dir}{finished}")
+        for job in self._finished:  # a kill may have come between the result and its clean-up
+            job.folder(self.log_dir).drop_saved_files()
         if not self.pending:
             return
         wallet = Wallet(max_cost, self.spent)

@@ -5,6 +5,7 @@ import io
 import json
 import os
 import re
+import shutil
 import uuid
 from dataclasses import dataclass
 from functools import cached_property
@@ -65,6 +66,9 @@ class EpisodeFolder:
         lines = np.where(predictions == 1, b"1\n", b"0\n")
         write_atomically(self.predictions, b"prediction\n" + lines.tobytes())
 
+    def drop_saved_files(self) -> None:
+        shutil.rmtree(self.saved_files, ignore_errors=True)
+
 
 def find_episodes(run_folder: Path) -> list[EpisodeFolder]:
     """The episodes that have a result."""
@@ -105,6 +109,12 @@ def write_atomically(path: Path, content: bytes, *, durable: bool = True) -> Non
                 os.fsync(file.fileno())
         draft.replace(path)
     finally:
+        draft.unlink(missing_ok=True)
+
+
+def drop_drafts(folder: Path) -> None:
+    """Those that a killed writer left. Nobody else may be writing in the folder."""
+    for draft in folder.glob(".*.draft"):
         draft.unlink(missing_ok=True)
 
 

@@ -15,7 +15,15 @@ from importlib.util import find_spec
 import psutil
 import pytest
 
-from tests.benchmark.test_long_runs import REQUESTS_AN_EPISODE, WORK, arguments, outcome, start, wait_until
+from tests.benchmark.test_long_runs import (
+    REQUESTS_AN_EPISODE,
+    WORK,
+    arguments,
+    files_in,
+    outcome,
+    start,
+    wait_until,
+)
 from tests.models.server import QUOTA, SERVER_ERROR, Server, in_turn
 from tests.support import ROOT, SMALL_TASK, calling, cli, following, results_in
 
@@ -61,12 +69,6 @@ def cluster(tmp_path):
     with Cluster(tmp_path) as cluster:
         cluster.start()
         yield cluster
-
-
-def files_in(log_dir):
-    timed = ("result.json", "transcript.jsonl")
-    paths = [path for path in log_dir.rglob("*") if path.is_file()]
-    return {path.relative_to(log_dir): path.name in timed or path.read_bytes() for path in paths}
 
 
 @needs_dask

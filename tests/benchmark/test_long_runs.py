@@ -62,9 +62,23 @@ def outcome(log_dir):
     return [result | {"times": None} for result in results_in(log_dir)], outputs
 
 
+def files_in(log_dir):
+    timed = ("result.json", "transcript.jsonl")
+    return {
+        path.relative_to(log_dir): path.is_dir() or path.name in timed or path.read_bytes()
+        for path in log_dir.rglob("*")
+    }
+
+
+def linger(seconds, server):
+    """Ends early after a few requests, or a fast machine would finish the run before its last kill."""
+    deadline, enough = time.monotonic() + seconds, len(server.requests) + 4
+    wait_until(lambda: time.monotonic() >= deadline or len(server.requests) >= enough)
+
+
 def test_runs_killed_at_random_moments_end_as_an_undisturbed_one(tmp_path):
-    kills, moments = 50, random.Random(0)
-    flags = ("--repeats", kills // 2, "--jobs", 2)
+    kills, episodes, moments = 50, 50, random.Random(0)
+    flags = ("--repeats", episodes, "--jobs", 2)
     with Server(WORK) as server:
         cli(*arguments(server, tmp_path / "calm", *flags))
         server.requests.clear()
@@ -74,7 +88,7 @@ def test_runs_killed_at_random_moments_end_as_an_undisturbed_one(tmp_path):
             asked = len(server.requests) + more
             with start(arguments(server, tmp_path / "killed", *flags)) as run:
                 wait_until(lambda: len(server.requests) >= asked or run.poll() is not None)  # noqa: B023
-                time.sleep(moments.uniform(0, 0.05 if more else 2))
+                linger(moments.uniform(0, 0.05 if more else 2), server)
                 run.kill()
             assert run.returncode == -signal.SIGKILL
             for path in tmp_path.glob("killed/*/*/*/result.json"):
@@ -83,8 +97,26 @@ def test_runs_killed_at_random_moments_end_as_an_undisturbed_one(tmp_path):
     assert outcome(tmp_path / "killed") == outcome(tmp_path / "calm")
     assert finished and all(path.read_bytes() == content for path, content in finished.items())
     # Only a request that was in flight at a kill is sent again.
-    assert len(server.requests) <= kills // 2 * REQUESTS_AN_EPISODE + 2 * kills
-    assert not list(tmp_path.glob("killed/*/*/*/saved"))
+    assert len(server.requests) <= episodes * REQUESTS_AN_EPISODE + 2 * kills
+    assert files_in(tmp_path / "killed") == files_in(tmp_path / "calm")
+
+
+def test_resuming_clears_what_a_kill_left_and_a_dry_run_does_not(tmp_path):
+    with Server(WORK) as server:
+        flags = arguments(server, tmp_path, "--repeats", 2)
+        cli(*flags)
+        calm, episodes = files_in(tmp_path), tmp_path / "m" / SMALL_TASK
+        (episodes / "0/saved").mkdir()  # killed just after its result was written
+        (episodes / "0/saved/0a1b").write_text("print()")
+        for name in "result.json", "transcript.jsonl":
+            (episodes / "1" / name).unlink()
+        for folder in tmp_path / "m", episodes / "1":  # killed in the middle of a write
+            (folder / ".0a1b.draft").write_text("{")
+        killed = files_in(tmp_path)
+        cli(*flags, "--dry-run")
+        assert files_in(tmp_path) == killed
+        cli(*flags)
+    assert files_in(tmp_path) == calm
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
