@@ -8,4 +8,5 @@ cd "$root"
 # Tests start hundreds of commands, and each would compile the package if PYTHONDONTWRITEBYTECODE is set.
 "$venv/bin/python" -m compileall -q fairnessbench
 # Reordering would leave the files with few but slow tests to the end, on one core.
-exec "$venv/bin/python" -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder "$@"
+exec "$venv/bin/python" -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder \
+    --max-worker-restart 0 "$@"
