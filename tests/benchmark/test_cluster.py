@@ -138,7 +138,9 @@ def test_the_cap_quotas_and_warnings_hold_across_workers(cluster, tmp_path):
         cluster.add_worker(**server.environment)
         flags = ("--models", "gpt-paid,gpt-broke", "--repeats", 6, "--log-dir", tmp_path / "logs")
         money = ("--price", "0,100000", "--max-cost", 20)  # a dollar a reply
-        done = cli("run", "--tasks", SMALL_TASK, *flags, *money, *cluster.flags, status=1)
+        # The cap then takes five paid episodes, and the fifth begins only after a broke one has ended.
+        turns = ("--jobs", 4, "--max-steps", 4)
+        done = cli("run", "--tasks", SMALL_TASK, *flags, *money, *turns, *cluster.flags, status=1)
     asked = Counter(request.body["model"] for request in server.requests)
     assert asked["gpt-paid"] == 1 + 20 and 1 <= asked["gpt-broke"] <= 4  # one for each thread at most
     assert all(words in done.stderr for words in ("Attempt 2 of", "quota", "has spent its $20"))
