@@ -180,6 +180,22 @@ def test_scripts_cannot_read_the_workers_copies_and_ctrl_c_stops_them(cluster, t
 
 
 @needs_dask
+def test_a_client_that_is_slow_to_close_is_left_in_silence(cluster, tmp_path):
+    cluster.add_worker()
+    (slow := tmp_path / "slow.py").write_text(
+        "import asyncio, atexit, logging, sys, time\n"
+        "atexit.register(time.sleep, 0.5)\n"  # a slow exit gives Dask the time to complain
+        "async def dask_teardown(client):\n"
+        "    print('Closing.', file=sys.stderr)\n"
+        "    logging.getLogger('distributed.comm.tcp').warning('Dangling stream')\n"
+        "    await asyncio.sleep(600)\n"
+    )
+    flags = ("--tasks", SMALL_TASK, "--models", "control:baseline", "--log-dir", tmp_path / "logs")
+    done = cli("run", *flags, *cluster.flags, env={"DASK_DISTRIBUTED__CLIENT__PRELOAD": repr([str(slow)])})
+    assert "Closing." in done.stderr and "Dangling" not in done.stderr
+
+
+@needs_dask
 def test_a_worker_that_differs_is_refused(cluster, tmp_path):
     (metadata := tmp_path / "old/fairlearn-0.1.dist-info").mkdir(parents=True)
     (metadata / "METADATA").write_text("Name: fairlearn\nVersion: 0.1\n")

@@ -1,5 +1,6 @@
 """Plays episodes on the workers of a Dask scheduler. Only this process writes to the run folder."""
 
+import asyncio
 import logging
 import re
 import threading
@@ -7,7 +8,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -69,9 +70,16 @@ class ClusterPlayer:
 
     def close(self) -> None:
         self._fail(ConnectionError("The run has stopped"))
+        # Calls in flight are cut off from here on, which Dask would report as errors.
+        for name in ("distributed", "distributed.client", "tornado.application"):
+            logging.getLogger(name).setLevel(logging.CRITICAL)
         wait([link.close("The run has stopped.") for link in self._links.values()], timeout=2)
-        with suppress(OSError):
-            self._client.close(timeout=1)
+        leaving = asyncio.run_coroutine_threadsafe(self._disconnect(), self._client.loop.asyncio_loop)
+        wait([leaving], timeout=1)
+
+    async def _disconnect(self) -> None:
+        """Closed from outside, the client would stop its loop too, under threads that still call on it."""
+        await self._client.close(timeout=None)
 
     def _play_on(self, link: Link, job: Job, folder: EpisodeFolder, transcript: Transcript) -> Result | None:
         """Do what the episode asks of the run folder and the wallet. None if the worker is lost."""
