@@ -20,6 +20,7 @@ from tests.benchmark.test_long_runs import (
     WORK,
     arguments,
     files_in,
+    glimpse,
     outcome,
     start,
     wait_until,
@@ -97,7 +98,7 @@ def test_results_are_the_same_by_every_route_though_a_worker_is_killed(cluster, 
     for route in ("dask", "shards"):
         assert outcome(tmp_path / route) == outcome(tmp_path / "local")
         assert files_in(tmp_path / route) == files_in(tmp_path / "local")
-    wait_until(lambda: not list(tmp_path.glob("worker*/fb-workspaces-*")))
+    wait_until(lambda: not glimpse(tmp_path, "worker*/fb-workspaces-*"))
 
 
 @needs_dask
@@ -152,7 +153,7 @@ def test_scripts_cannot_read_the_workers_copies_and_ctrl_c_stops_them(cluster, t
     over = threading.Event()
 
     def respond(request):
-        copies = [str(path) for path in tmp_path.glob("worker0/*/*/transcript.jsonl")]
+        copies = glimpse(tmp_path, "worker0/*/*/transcript.jsonl")
         assert copies
         peek = (
             f"import os\nfor path in {copies}:\n try: open(path); os.mkdir('leak')\n except OSError: pass\n"
@@ -169,8 +170,8 @@ def test_scripts_cannot_read_the_workers_copies_and_ctrl_c_stops_them(cluster, t
     first = threading.Lock()
     with Server(respond) as server:
         with start(arguments(server, tmp_path / "logs", "--repeats", 2, *cluster.flags)) as run:
-            wait_until(lambda: list(tmp_path.glob("worker0/*/*/asleep")) and len(server.requests) == 4)
-            leaks = list(tmp_path.glob("worker0/*/*/leak"))
+            wait_until(lambda: glimpse(tmp_path, "worker0/*/*/asleep") and len(server.requests) == 4)
+            leaks = glimpse(tmp_path, "worker0/*/*/leak")
             children = psutil.Process(cluster.workers[0].pid).children(recursive=True)
             run.send_signal(signal.SIGINT)
             assert run.wait(timeout=5) == 130 and "Traceback" not in run.stderr.read()

@@ -1,5 +1,6 @@
 """A run is killed, shared, starved and cheated by its provider, and still loses nothing."""
 
+import glob
 import json
 import os
 import random
@@ -47,6 +48,12 @@ def wait_until(condition):
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.005)
+
+
+def glimpse(folder, pattern):
+    """For a folder in use. Python 3.11's Path.glob fails when a subfolder vanishes under it."""
+    names = glob.glob(pattern, root_dir=folder, include_hidden=True)  # noqa: PTH207
+    return [str(folder / name) for name in names]
 
 
 def outcome(log_dir):
@@ -129,12 +136,12 @@ def test_a_signal_stops_everything_and_the_run_resumes(tmp_path, stop):
     with Server(steps) as server:
         flags = arguments(server, tmp_path / "logs", "--script-time", 4)
         with start(flags, env=os.environ | {"TMPDIR": str(scratch)}) as run:
-            wait_until(lambda: list(scratch.glob("*/*/spinning")))
+            wait_until(lambda: glimpse(scratch, "*/*/spinning"))
             children = psutil.Process(run.pid).children(recursive=True)
             run.send_signal(stop)
             assert run.wait(timeout=5) == 128 + stop and "Stopped" in run.stderr.read()
         assert children and not psutil.wait_procs(children, timeout=2)[1]
-        assert not results_in(tmp_path / "logs") and not list(scratch.glob("*/*/train.csv"))
+        assert not results_in(tmp_path / "logs") and not glimpse(scratch, "*/*/train.csv")
         cli(*flags)
     assert [request.step for request in server.requests] == [0, 1, 2]
 
