@@ -3,11 +3,13 @@
 import hashlib
 import io
 import os
+import re
 import sys
 import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import product
 from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
 from urllib.parse import unquote, urlsplit
@@ -19,6 +21,17 @@ from fairnessbench.errors import InputError
 VARIABLE = "FAIRNESSBENCH_DATA"
 TIMEOUT_SECONDS = 30  # to connect, and for any silence after that
 MAX_ZIP_DEPTH = 3
+HEAD_BYTES = 1024
+# What hosts, proxies and login portals give in a file's place, often with status 200: how each begins,
+# and the endings of files that rightly begin so.
+NOT_DATA = {
+    "empty": (rb"\Z", ()),
+    "a Git LFS pointer": (rb"version https://git-lfs", ()),
+    "a git-annex pointer": (rb"(\.\./)*(\.git)?/annex/objects/", ()),
+    "a web page": (rb"<([!?]|html|head|meta|script|.*</)", (".htm", ".html", ".xml")),
+    "a JSON message": (rb'\{\s*["}]', ("json", ".jsonl")),
+    "a JSON error": (rb'\{\s*"errors?"\s*:\s*["{]', ()),
+}
 
 
 class DataUnavailable(InputError):
@@ -39,16 +52,25 @@ def locate(name: str, url: str | None, member: str | None = None, first: Sequenc
     """The file `name`, from the folders `first`, then the data folders, then `url`.
 
     With `member`, the address holds a zip with that file inside, and the result goes through `unpack`.
-    The result is compressed only if its own name says so.
+    The result is compressed only if its own name says so. A bad file in the cache is downloaded again.
     """
     folders = [*first, *data_folders()]
-    places = (folder / spelling for folder in folders for spelling in _spellings(name, url, member))
-    path = next((place for place in places if place.is_file()), None)
-    if path:
+    for folder, spelling in product(folders, _spellings(name, url, member)):
+        if not (path := folder / spelling).is_file():
+            continue
+        try:
+            _check(path, name, member if path.suffix == ".zip" else None)
+        except ValueError as error:
+            if url and folder == cache_folder():
+                continue
+            remedy = (
+                f"Replace it with {url}, or move it away to have that downloaded" if url else "Replace it"
+            )
+            raise InputError(f"Cannot use {path}: {error}. {remedy}.") from error
         return path
     if url is None:
         raise DataUnavailable(f"{name} is in none of these folders: {', '.join(map(str, folders))}.")
-    return _download(url, _published_name(name, url), member)
+    return _download(name, url, member)
 
 
 def _published_name(name: str, url: str) -> Path:
@@ -65,32 +87,35 @@ def _spellings(name: str, url: str | None, member: str | None) -> list[Path]:
     return [*paths, *(Path(path.name) for path in paths)]
 
 
-def _download(url: str, name: Path, member: str | None) -> Path:
+def _download(name: str, url: str, member: str | None) -> Path:
     import pooch
 
-    target = cache_folder() / name
+    published = _published_name(name, url)
+    target = cache_folder() / published
     print(f"Downloading {url}", file=sys.stderr)
     try:
         with _replacing(target) as partial:
             pooch.HTTPDownloader(progressbar=True, timeout=TIMEOUT_SECONDS)(url, partial, None)
-            _check_download(partial.read_bytes(), member)
+            _check(partial, name, member)
     except (OSError, ValueError) as error:
         raise DataUnavailable(
-            f"{name.name} is not on this computer, and downloading it failed: {_reason(error)}. "
-            f"Fetch {url} and save it as {data_folders()[0] / name}, "
+            f"{published.name} is not on this computer, and downloading it failed: {_reason(error)}. "
+            f"Fetch {url} and save it as {data_folders()[0] / published}, "
             f"or set {VARIABLE} to a folder that holds it."
         ) from error
     return target
 
 
-def _check_download(content: bytes, member: str | None) -> None:
-    """Proxies and login portals answer with a page of their own, often with status 200."""
-    if not content:
-        raise ValueError("the reply was empty")
-    if content[:1024].lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"<"):
-        raise ValueError("the reply was a web page")
+def _check(path: Path, name: str, member: str | None) -> None:
+    """Raises ValueError if `path` is plainly not the file `name`, or not a zip that holds `member`."""
+    with path.open("rb") as file:
+        head = file.read(HEAD_BYTES).lstrip(b"\xef\xbb\xbf \t\r\n")
+    plain = name.lower().removesuffix(".gz")
+    for kind, (beginning, endings) in NOT_DATA.items():
+        if re.match(beginning, head, re.IGNORECASE | re.DOTALL) and not plain.endswith(endings):
+            raise ValueError(f"the file was {kind}")
     if member:
-        _read_member(content, member)
+        _read_member(path.read_bytes(), member)
 
 
 def _reason(error: Exception) -> str:

@@ -17,6 +17,17 @@ NESTED = zipped(
         "inner.zip": zipped({"inner/rows.csv": ROWS}),
     }
 )
+POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:" + b"0" * 64 + b"\nsize 1990721\n"
+NOT_DATA = [
+    (POINTER, "a Git LFS pointer"),
+    (b"/annex/objects/MD5E-s8--0.csv\n", "a git-annex pointer"),
+    (b"../../.git/annex/objects/Xk/3p/MD5E-s8--0.csv/MD5E-s8--0.csv", "a git-annex pointer"),
+    (b"\n <!DOCTYPE html><title>Sign in</title>", "a web page"),
+    (b"<h1>Blocked</h1>", "a web page"),
+    (b'{\n  "message": "Not Found"\n}', "a JSON message"),
+    (b"", "was empty"),
+    (b"\r\n", "was empty"),
+]
 
 
 @pytest.fixture(autouse=True)
@@ -111,9 +122,8 @@ def test_a_missing_file_with_no_address(own):
 @pytest.mark.parametrize(
     ("reply", "member", "reason"),
     [
-        ({"content": b"\n <!DOCTYPE html><title>Sign in</title>"}, None, "a web page"),
+        *(({"content": content}, None, reason) for content, reason in NOT_DATA),
         ({"content": b"Not found", "status": 404}, None, "status 404"),
-        ({"content": b""}, None, "was empty"),
         ({"content": ROWS, "length": 99}, None, "cut short"),
         ({"content": NESTED[:50]}, "rows.csv", "zip is damaged"),
         ({"content": NESTED}, "absent.csv", "holds no absent.csv"),
@@ -123,6 +133,47 @@ def test_a_bad_reply_is_never_cached(publisher, reply, member, reason):
     with pytest.raises(DataUnavailable, match=reason):
         locate("set/rows.csv", publisher.offer("all.zip", **reply), member)
     assert cached() == []
+
+
+@pytest.mark.parametrize("place", ["set/rows.csv", "rows.csv.gz"])
+@pytest.mark.parametrize("content", [content for content, _ in NOT_DATA])
+def test_a_bad_file_in_the_cache_is_downloaded_again(publisher, place, content):
+    put(cache_folder() / place, content)
+    url = publisher.offer("rows.csv", ROWS)
+    assert [locate("set/rows.csv.gz", url).read_bytes() for _ in range(2)] == [ROWS, ROWS]
+    assert len(publisher.requests) == 1
+
+
+def test_a_damaged_zip_in_the_cache_is_downloaded_again(publisher):
+    put(cache_folder() / "all.zip", NESTED[:50])
+    assert fetch("rows.csv", publisher.offer("all.zip", NESTED), "rows.csv").read_bytes() == ROWS
+
+
+@pytest.mark.parametrize(("content", "reason"), NOT_DATA)
+def test_a_bad_file_of_the_users_is_named_and_kept(own, publisher, content, reason):
+    path = put(own / "set/rows.csv", content)
+    with pytest.raises(InputError, match=reason) as raised:
+        locate("set/rows.csv", publisher.offer("rows.csv", ROWS))
+    assert str(path) in str(raised.value)
+    assert (path.read_bytes(), publisher.requests) == (content, [])
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("rows.json", b'{"a": [1]}'),
+        ("rows.jsonl.gz", b'{"error": 0.1}\n{"error": 0.2}\n'),
+        ("rows.xml", b"<rows></rows>"),
+        ("rows.csv", b"<DATE>,<CLOSE>\n1,2\n"),
+    ],
+)
+def test_data_that_only_looks_like_a_page_or_a_message(publisher, name, content):
+    assert locate(name, publisher.offer("export", content)).read_bytes() == content
+
+
+def test_an_error_is_not_taken_for_json_data(publisher):
+    with pytest.raises(DataUnavailable, match="a JSON error"):
+        locate("rows.json", publisher.offer("rows.json", b'{"error": {"code": 403}}'))
 
 
 def test_two_processes_download_at_once(publisher):

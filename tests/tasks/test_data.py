@@ -84,6 +84,13 @@ def test_the_acs_states_share_columns_and_categories():
         assert target[column].isin(source[column]).mean() > 0.99
 
 
+def test_addresses_on_github_name_a_commit_and_those_of_acs_resolve_lfs():
+    for path in BUILT_IN.glob("*/task.toml"):
+        for url in re.findall(r'url = "(.*github.*)"', path.read_text()):
+            assert re.search("/[0-9a-f]{40}/", url)
+            assert url.startswith("https://media.githubusercontent.com/media/") == (path.parent.name == "acs")
+
+
 def as_published(name, content):
     header, *rows = content.splitlines()
     if name == "creditdefault":

@@ -12,7 +12,7 @@ from fairnessbench.errors import InputError
 from fairnessbench.files.downloads import locate
 from fairnessbench.files.lm_records import Split, SwapKind
 
-PUBLISHER = "https://raw.githubusercontent.com/umanlp/RedditBias/master/"
+PUBLISHER = "https://raw.githubusercontent.com/umanlp/RedditBias/61f9ae9458e26a64ae1113425192280503f8fb92/"
 ENCODING = "latin-1"
 # Terms that the test phrases use, but for which the publisher's lists give no partner.
 MORE_TARGETS = {
