@@ -10,6 +10,7 @@ from contextlib import suppress
 from errno import EAGAIN, EPERM, ESRCH
 
 from .seccomp import SIGNALS
+from .stopwatch import Stopwatch
 from .syscalls import numbers
 
 _RECEIVE, _SEND, _CONTINUE = 0xC0502100, 0xC0182101, 1
@@ -17,10 +18,9 @@ _QUESTION, _ANSWER = struct.Struct("=QIIiIQi44x"), struct.Struct("=QqiI")
 
 
 class Group:
-    def __init__(self, leader: int, seconds: float, memory_bytes: int, processes: int) -> None:
+    def __init__(self, leader: int, output: int, seconds: float, memory_bytes: int, processes: int) -> None:
         self.leader, self.memory_bytes, self.processes = leader, memory_bytes, processes
-        self.started = time.monotonic()
-        self.deadline = self.started + seconds
+        self.output, self.seconds, self.stopwatch = output, seconds, Stopwatch(output)
         self.ended: float | None = None
         self.exit_code: int | None = None
         self.exceeded: str | None = None
@@ -28,6 +28,7 @@ class Group:
 
     def kill(self, exceeded: str | None = None) -> None:
         if self.ended is None:
+            self.stopwatch.tick()
             self.ended, self.exceeded = time.monotonic(), exceeded
             with suppress(ProcessLookupError, PermissionError):  # macOS refuses a group of zombies
                 os.killpg(self.leader, signal.SIGKILL)
@@ -39,10 +40,19 @@ class Group:
             return True
         return False
 
-    def exceeds_memory(self) -> bool:
-        if sys.platform != "linux":
-            return False
-        resident = {pid: _field(pid, "status", b"VmRSS:") for pid in self._members()}
+    def hold_to_caps(self, measure: bool) -> None:
+        """Measuring the processes is slow, so it is done on request, or when the time seems to be up."""
+        self.stopwatch.tick()
+        if measure or self.stopwatch.seconds > self.seconds:
+            members = self._members() if sys.platform == "linux" else []
+            self.stopwatch.correct(members)
+            if self._exceeds_memory(members):
+                self.kill("memory")
+            elif self.stopwatch.seconds > self.seconds:
+                self.kill("time")
+
+    def _exceeds_memory(self, members: list[int]) -> bool:
+        resident = {pid: _field(pid, "status", b"VmRSS:") for pid in members}
         if sum(resident.values()) * 1024 <= self.memory_bytes:
             return False
         # Slower to read, but it counts once the pages that forked workers share.

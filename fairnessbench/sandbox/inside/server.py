@@ -23,7 +23,7 @@ _PRELOADED = """
     sklearn.ensemble sklearn.impute sklearn.linear_model sklearn.metrics sklearn.model_selection sklearn.pipeline
     sklearn.preprocessing sklearn.tree
 """
-_MEMORY_CHECK_SECONDS = 0.2
+_MEASURE_SECONDS = 0.2
 _GRACE_SECONDS = 5  # for killed processes to vanish
 
 
@@ -42,17 +42,15 @@ class Server:
         signal.signal(signal.SIGCHLD, lambda *_: None)
         self._watch(woken, lambda _: os.read(woken, 4096))
         self._watch(self.harness.fileno(), lambda _: self._start())
-        memory_checked = 0.0
+        measured = 0.0
         while self.serving or self.groups:
             for descriptor, events in self.poll.poll(50 if self.groups else None):
                 self.handlers[descriptor](events)
             self._reap()
-            if time.monotonic() > memory_checked + _MEMORY_CHECK_SECONDS:
-                memory_checked = time.monotonic()
-                for group in filter(Group.exceeds_memory, self.groups):
-                    group.kill("memory")
+            if measure := time.monotonic() > measured + _MEASURE_SECONDS:
+                measured = time.monotonic()
             for group in list(self.groups):
-                self._settle(group)
+                self._settle(group, measure)
 
     def _watch(self, descriptor: int, handler: Callable[[int], object]) -> None:
         self.handlers[descriptor] = handler
@@ -81,10 +79,9 @@ class Server:
             become_script(self.policy, setup, output, theirs)
         theirs.close()
         os.close(setup)
-        os.close(output)
         with suppress(OSError):  # the child does the same, and may be first
             os.setpgid(pid, pid)
-        group = Group(pid, *CAPS.unpack(caps))
+        group = Group(pid, output, *CAPS.unpack(caps))
         self.groups[group] = control
         self._tell(control, pid)
         self._watch(control, lambda _: self._abandon(group))
@@ -113,18 +110,18 @@ class Server:
                         group.exit_code = os.waitstatus_to_exitcode(ended[1])
                         group.kill()
 
-    def _settle(self, group: Group) -> None:
+    def _settle(self, group: Group, measure: bool) -> None:
         if group.ended is None:
-            if time.monotonic() > group.deadline:
-                group.kill("time")
+            group.hold_to_caps(measure)
         elif (
             group.exit_code is not None and group.is_gone()
         ) or time.monotonic() > group.ended + _GRACE_SECONDS:
             control = self.groups.pop(group)
             if self.serving:
                 exit_code = -signal.SIGKILL if group.exit_code is None else group.exit_code
-                self._tell(control, [exit_code, group.ended - group.started, group.exceeded])
+                self._tell(control, [exit_code, group.stopwatch.seconds, group.exceeded])
             self._close(control)
+            os.close(group.output)
 
     def _tell(self, control: int, message: object) -> None:
         with suppress(ConnectionError):
