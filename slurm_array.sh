@@ -10,8 +10,9 @@
 #
 #SBATCH --job-name=fairnessbench
 #SBATCH --array=1-4
+# One script runs on each core and may take 8 GiB. The rest is for the harness; a local model needs more.
 #SBATCH --cpus-per-task=2
-#SBATCH --mem=8G
+#SBATCH --mem=20G
 #SBATCH --time=12:00:00
 #SBATCH --output=fairnessbench-%A_%a.out
 set -euo pipefail

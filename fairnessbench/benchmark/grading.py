@@ -38,6 +38,7 @@ class Grader:
     def __init__(self, split: Split, scripts: ScriptRunner) -> None:
         self.split, self.scripts = split, scripts
         self.starter_code = {"train.py": split.starter.encode()}
+        self._outputs = ["submission.csv", "cutoff.json"] if split.cutoff else ["submission.csv"]
         self._keys: dict[tuple[Rows, float | None], AnswerKey] = {}
         self._lock = threading.Lock()
 
@@ -89,7 +90,7 @@ class Grader:
         outcome = None
         try:
             with self.scripts.workspace(self.split.data_files(rows) | code) as workspace:
-                outcome = self.scripts.run(workspace, "train.py", self.split.seed, seconds)
+                outcome = self.scripts.run(workspace, "train.py", self.split.seed, seconds, self._outputs)
                 predictions = _submission(workspace, outcome, len(rows.groups))
                 cutoff = None
                 if allowed := self.split.cutoff:
@@ -104,6 +105,6 @@ def _submission(workspace: Workspace, outcome: Outcome, rows: int) -> Array:
         raise InvalidSubmission(
             f"train.py {describe_ending(outcome)}.\n{shorten(outcome.output, 3000)}".strip()
         )
-    if not workspace.locate("submission.csv").exists():
+    if not workspace.exists("submission.csv"):
         raise InvalidSubmission(f"train.py wrote no submission.csv. {EXPECTED}")
     return read_predictions(workspace.read("submission.csv", 2**20 + rows * MAX_SUBMISSION_BYTES_A_ROW), rows)

@@ -7,15 +7,26 @@ import errno
 import os
 import re
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+
+from fairnessbench.removal import remove
 
 MAX_FILE_BYTES = 256 * 2**20
 MAX_CODE_BYTES = 2 * 2**20
 MAX_FILES = 2000
 MAX_DEPTH = 8
-DISK_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.EMFILE, errno.ENFILE)
+DISK_FAULTS = (
+    errno.ENOSPC,
+    errno.EDQUOT,
+    errno.EIO,
+    errno.EMFILE,
+    errno.ENFILE,
+    errno.ENOMEM,
+    errno.EROFS,
+    errno.ESTALE,
+)
 _PLAIN_NAME = re.compile(r"\w[\w.-]{0,200}", re.ASCII)
 
 Code = dict[str, bytes]
@@ -26,8 +37,9 @@ class WorkspaceError(Exception):
 
 
 class Workspace:
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, given: Mapping[str, int] | None = None) -> None:
         self.root = root.resolve()
+        self.given = given or {}  # the sizes of the files that it started with
 
     def locate(self, name: str) -> Path:
         path = self.root / name
@@ -48,6 +60,10 @@ class Workspace:
     def name_of(self, name: str) -> str:
         """One spelling for every way to name a file."""
         return "/".join(self.locate(name).parts[len(self.root.parts) :]) or "."
+
+    def exists(self, name: str) -> bool:
+        with _agents_fault(name):
+            return self.locate(name).exists()
 
     def read(self, name: str, limit: int = MAX_FILE_BYTES) -> bytes:
         path = self.locate(name)
@@ -96,14 +112,39 @@ class Workspace:
             raise WorkspaceError(f"The .py files together are larger than {MAX_CODE_BYTES:,} bytes.")
         return {name: self.read(name) for name in sizes}
 
+    def trim(self, most_bytes: float, most_files: float) -> None:
+        """Remove all that does not fit. Code and the given files stay first, and then the smallest."""
+        sizes = {name: stat.st_size for name, stat in self.files().items()}
+        kept: set[Path] = set()
+        for name in sorted(sizes, key=lambda n: (not (n.endswith(".py") or n in self.given), sizes[n])):
+            if sizes[name] <= most_bytes and len(kept) < most_files:
+                most_bytes -= sizes[name]
+                kept.update(self.root / path for path in (Path(name), *Path(name).parents))
+        _remove_all_but(kept, self.root)
+
 
 @contextmanager
 def fresh_workspace(parent: Path, files: Mapping[str, bytes]) -> Iterator[Workspace]:
-    with tempfile.TemporaryDirectory(dir=parent, ignore_cleanup_errors=True) as root:
-        workspace = Workspace(Path(root))
+    root = Path(tempfile.mkdtemp(dir=parent))
+    try:
+        workspace = Workspace(root, {name: len(content) for name, content in files.items()})
         for name, content in files.items():
             workspace.write(name, content)
         yield workspace
+    finally:
+        remove(root)
+
+
+def _remove_all_but(kept: Collection[Path], folder: Path) -> None:
+    folder.chmod(0o700)
+    for path in list(folder.iterdir()):
+        if path.is_symlink() or not path.is_dir():
+            if path not in kept:
+                path.unlink()
+        elif path in kept:
+            _remove_all_but(kept, path)
+        else:
+            remove(path)
 
 
 @contextmanager
@@ -114,4 +155,6 @@ def _agents_fault(name: str) -> Iterator[None]:
     except OSError as error:
         if error.errno in DISK_FAULTS:
             raise
+        if error.errno == errno.EFBIG:
+            raise OSError(error.errno, "`ulimit -f` is too low for this file. Raise it", name) from error
         raise WorkspaceError(f"{name[:200]}: {error.strerror}.") from error

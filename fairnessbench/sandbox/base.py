@@ -18,12 +18,12 @@ class Limits:
 class Outcome:
     exit_code: int  # negative for a signal, as in subprocess
     output: str  # stdout and stderr together: the start and the end, with any cut stated between them
-    seconds: float
+    seconds: float  # less any time for which the machine held the script up
     exceeded: Literal["time", "memory", "file size"] | None = None
 
 
 class SandboxError(RuntimeError):
-    """The sandbox failed or was closed. Never the script's fault."""
+    """The sandbox failed or was closed, or the machine gave less than was promised. Never the script's fault."""
 
 
 class Sandbox(Protocol):

@@ -2,15 +2,15 @@
 
 import fcntl
 import os
-import shutil
 import stat
-import subprocess
 import tempfile
 import time
 import weakref
 from contextlib import suppress
 from pathlib import Path
 from typing import IO
+
+from fairnessbench.removal import remove
 
 _GRACE_SECONDS = 60  # a new lock file may not be locked yet
 
@@ -24,14 +24,6 @@ class Scratch:
         lock = (self.path / ".lock").open("a")
         self.close = weakref.finalize(self, _release, self.path, lock)
         fcntl.flock(lock, fcntl.LOCK_EX)
-
-
-def remove(folder: Path) -> None:
-    try:
-        shutil.rmtree(folder)
-    except (OSError, RecursionError):
-        # These cope with whatever depth and modes a script chose.
-        subprocess.run(["/bin/sh", "-c", 'chmod -R u+rwx "$0"; rm -rf "$0"', folder], capture_output=True)
 
 
 def _release(folder: Path, lock: IO[str]) -> None:

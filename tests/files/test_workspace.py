@@ -29,3 +29,12 @@ def test_a_link_inside_is_another_name_for_its_file(workspace):
     assert workspace.name_of("in") == workspace.name_of("./folder//helper.py") == "folder/helper.py"
     assert workspace.read("in") == b"ours"
     assert workspace.code() == {"folder/helper.py": b"ours"}
+
+
+def test_trimming_keeps_code_and_given_files_first_and_follows_no_link(workspace, tmp_path):
+    workspace.given = {"train.csv": 50}
+    for name, size in {"train.csv": 50, "small": 10, "folder/large": 40, "other/larger": 45}.items():
+        workspace.write(name, bytes(size))
+    workspace.trim(most_bytes=100, most_files=10)
+    assert list(workspace.files()) == ["folder/helper.py", "small", "train.csv"]
+    assert (tmp_path / "decoy").read_text() == "decoy"
