@@ -1,3 +1,4 @@
+import sys
 from typing import Annotated
 
 from typer import Context, Exit, Option
@@ -31,7 +32,7 @@ def mcp(
 
     [entrant] = load_experiment(None, flags | {"tasks": [task], "models": ["external:mcp"]}).entrants()
     job = Job(entrant, Catalogue(task_dir or (), tasks_file).one(task), repeat)
-    result = serve_episode(job, log_dir, sandbox)
-    note(f"{job.label}: {outcome_of(result)}")
-    if result.status == "error":
+    result = serve_episode(job, log_dir, sandbox, command=[sys.executable, *sys.orig_argv[1:]])
+    note(f"{job.label}: {outcome_of(result) if result else 'the client called no tool'}")
+    if result and result.status == "error":
         raise Exit(1)
