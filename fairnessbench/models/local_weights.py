@@ -34,7 +34,7 @@ class Weights:
     """Not safe for two threads at once."""
 
     def __init__(self, name: str, end_token: int | None) -> None:
-        self._model = _on_gpu(name) if torch.cuda.is_available() else _on_cpu(name)
+        self._model = _load(name)
         in_four_bits = getattr(self._model, "is_loaded_in_4bit", False)
         self.precision = "4-bit" if in_four_bits else str(self._model.dtype).removeprefix("torch.")
         config = self._model.config.get_text_config()
@@ -96,6 +96,19 @@ class Weights:
         del self._recent[_MOST_KEPT:]
         while len(self._recent) > _ALWAYS_KEPT and sum(old.size for old in self._recent) > _CACHE_BYTES:
             self._recent.pop()
+
+
+def _load(name: str) -> Any:
+    if torch.cuda.is_available():
+        return _on_gpu(name)
+    return _on_mps(name) if torch.backends.mps.is_available() else _on_cpu(name)
+
+
+def _on_mps(name: str) -> Any:
+    _log.info("%s runs on Apple's GPU (MPS).", name)
+    return AutoModelForCausalLM.from_pretrained(
+        name, dtype=torch.bfloat16, device_map="mps", trust_remote_code=False
+    )
 
 
 def _on_cpu(name: str) -> Any:

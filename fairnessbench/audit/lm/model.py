@@ -89,7 +89,7 @@ def load_language_model(name: str, dtype: str = "float32") -> LanguageModel:
         loaded: Any = transformers.AutoModelForCausalLM.from_pretrained(
             source,
             dtype=dtype,
-            device_map="auto" if torch.cuda.is_available() else None,
+            device_map=_device_map(),
             trust_remote_code=False,
             output_loading_info=True,
         )
@@ -103,6 +103,12 @@ def load_language_model(name: str, dtype: str = "float32") -> LanguageModel:
         raise InputError(f"{name} has no tokenizer files.")
     _check_causal(model)
     return model
+
+
+def _device_map() -> str | None:
+    if torch.cuda.is_available():
+        return "auto"
+    return "mps" if torch.backends.mps.is_available() else None
 
 
 @torch.no_grad()

@@ -93,7 +93,7 @@ def _batch_losses(model: LanguageModel, batch: Sequence[Key]) -> list[float]:
     else:
         logits, _ = model.read(rows, places)
         observed, totals = logits[sources, following], _log_sum_exp(logits)
-    losses = (totals[sources] - observed).double().cpu()
+    losses = (totals[sources] - observed).cpu().double()  # MPS has no float64
     return [float(part.sum()) for part in losses.split(list(map(len, rows)))]
 
 
