@@ -15,6 +15,10 @@ install() {
         exit 2
     fi
     echo "Installing into $venv (once; this takes a few minutes)." >&2
+    if [[ $OSTYPE == linux* && " $* " == *" local "* ]] && ! has_pinned_torch; then
+        echo "Local models need PyTorch, which on Linux brings several gigabytes of CUDA libraries." >&2
+        echo "With no NVIDIA GPU, press Ctrl-C and install its CPU build first, as README.md describes." >&2
+    fi
     mkdir -p "$venv"
     (
         # The jobs of an array may all arrive here at once. The lock lasts as long as this subshell.
@@ -24,6 +28,13 @@ install() {
         "$venv/bin/python" -m pip install --quiet -c "$root/constraints.txt" -e "$root${extras:+[$extras]}"
         for extra in base "$@"; do echo "$pins" >"$venv/installed-$extra"; done
     ) 9>"$venv/install.lock" >&2
+}
+
+# has_pinned_torch: whether .venv holds any build of the pinned version, which pip then leaves alone.
+has_pinned_torch() {
+    local version
+    version="$(sed -n 's/^torch==//p' "$root/constraints.txt")"
+    compgen -G "$venv/lib/*/site-packages/torch-${version}[.+]*" >/dev/null
 }
 
 # from_variable FLAG NAME: adds FLAG to `flags` if the variable is set. A flag on the command line comes
