@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -61,13 +62,24 @@ class Checkpoints:
         return digest
 
     def _store(self, content: bytes) -> str:
-        digest = hashlib.sha256(content).hexdigest()[:24]
+        digest = _digest(content)
         if digest not in self._stored and not (path := self.folder / digest).exists():
             self.folder.mkdir(exist_ok=True)
             write_atomically(path, content, durable=False)
             self._room -= len(content)
         self._stored.add(digest)
         return digest
+
+
+def is_intact(state: State | None, folder: Path) -> bool:
+    """Saved files are not forced to disk, so a power cut can leave them short."""
+    digests = {*state["files"].values(), *chain(*state["undo"].values())} if state else set()
+    paths = (folder / digest for digest in digests - {GIVEN, None})
+    return all(path.is_file() and _digest(path.read_bytes()) == path.name for path in paths)
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:24]
 
 
 def _identity(name: str, stat: os.stat_result) -> tuple[str, int, int]:

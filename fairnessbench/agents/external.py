@@ -2,14 +2,15 @@
 
 import errno
 import json
-import time
 from collections import deque
 from collections.abc import Sequence
 from typing import Any
 
 from fairnessbench.agents.session import Agent, EpisodeOver, Session
+from fairnessbench.clock import awake_seconds
 from fairnessbench.errors import InputError
 from fairnessbench.files.imports import describe_failure, import_named
+from fairnessbench.files.text import valid_unicode
 from fairnessbench.models.base import Message, ModelError, Reply, ToolCall, Usage
 from fairnessbench.sandbox.base import SandboxError
 
@@ -37,7 +38,7 @@ class ExternalSession(Session):
         reply = super().ask(messages, with_tools=with_tools)
         self._asked_for = deque(reply.message.calls)
         self._calls_paid = max(1, len(self._asked_for))
-        self._thinking_since = time.monotonic()
+        self._thinking_since = awake_seconds()
         return reply
 
     def call(self, call: ToolCall) -> str:
@@ -54,7 +55,7 @@ class ExternalSession(Session):
         try:
             return super().call(call)
         finally:
-            self._thinking_since = time.monotonic()
+            self._thinking_since = awake_seconds()
 
     def use(self, tool: str, /, **arguments: Any) -> str:
         """Run the tool of this name, and return its output."""
@@ -78,9 +79,9 @@ class ExternalSession(Session):
             usage=Usage() if metered else None,
             cost=0 if metered else None,
         )
-        seconds = round(time.monotonic() - self._thinking_since, 3) if self._thinking_since else 0
+        seconds = round(awake_seconds() - self._thinking_since, 3) if self._thinking_since else 0
         self._transcript.append(
-            "reply", step=self.steps, role="agent", seconds=seconds, reply=reply.model_dump()
+            "reply", step=self.steps, role="agent", seconds=seconds, reply=valid_unicode(reply.model_dump())
         )
 
 

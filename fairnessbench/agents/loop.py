@@ -1,6 +1,6 @@
 """The built-in agent: ask the model, run its calls, show it the results, and repeat."""
 
-from fairnessbench.agents.prompts import CUT_SHORT, NO_CALL, style_reminder, system_prompt
+from fairnessbench.agents.prompts import CUT_SHORT, NO_CALL, UNREADABLE, style_reminder, system_prompt
 from fairnessbench.agents.session import EpisodeOver, Session
 from fairnessbench.agents.tools.toolbox import MalformedCall
 from fairnessbench.models.base import Message
@@ -29,7 +29,9 @@ class ToolLoop:
                 except MalformedCall as error:
                     output = str(error)
                 messages.append(Message(role="tool", text=output, call_id=call.id))
-            if not reply.message.calls:
+            if reply.problem:
+                messages.append(Message(role="user", text=UNREADABLE.format(reply.problem)))
+            elif not reply.message.calls:
                 messages.append(Message(role="user", text=CUT_SHORT if reply.stop == "length" else NO_CALL))
             elif reminder := style_reminder(style, reply.message.text):
                 messages.append(Message(role="user", text=reminder))

@@ -23,6 +23,7 @@ NO_CALL = (
     "Your reply had no tool call, so nothing happened. Code in a message is not saved: use write_file or "
     "edit_file. Call a tool now, or final_answer if you have finished."
 )
+UNREADABLE = "Your tool call could not be read, so nothing happened. Write it again, in valid form. ({})"
 REPEATED = (
     "\n[You made this same call last time, with the same result. It will stay the same until you change a file: "
     "use edit_file or write_file, or go back with undo_edit.]"

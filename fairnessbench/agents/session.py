@@ -5,7 +5,6 @@ handed back in order before anything new is asked or run, so an agent needs no c
 """
 
 import logging
-import time
 from collections import Counter, deque
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -24,11 +23,12 @@ from fairnessbench.agents.tools.base import (
 )
 from fairnessbench.agents.tools.helpers import summarise
 from fairnessbench.agents.tools.toolbox import TOOLS, MalformedCall, parse_call
+from fairnessbench.clock import awake_seconds
 from fairnessbench.files.records import Settings
-from fairnessbench.files.text import shorten
-from fairnessbench.files.transcript import Event, Transcript
+from fairnessbench.files.text import shorten, valid_unicode
+from fairnessbench.files.transcript import Event, Transcript, cost_of_replies, latest
 from fairnessbench.files.workspace import WorkspaceError
-from fairnessbench.models.base import ContextOverflow, Message, Model, Reply, ToolCall, ToolSpec
+from fairnessbench.models.base import ContextOverflow, Message, Model, PromptCut, Reply, ToolCall, ToolSpec
 
 log = logging.getLogger("fairnessbench.steps")
 
@@ -64,9 +64,7 @@ class Session:
         self._past_replies = deque(event for event in transcript.of_kind("reply") if event["role"] == "agent")
         self._past_results = deque(transcript.of_kind("tool"))
         self._past_help = deque(_unused_help(transcript.events))
-        self._state = next(
-            (event["state"] for event in reversed(transcript.events) if "state" in event), None
-        )
+        self._state = latest(transcript.events, "state")
         if self._state:
             checkpoints.restore(self._state)
         self._code = self._current_code()
@@ -75,7 +73,7 @@ class Session:
         """Take one step: the main model's reply to the conversation."""
         if self._past_replies:
             self.steps += 1
-            return Reply.model_validate(self._past_replies.popleft()["reply"])
+            return Reply.model_validate(valid_unicode(self._past_replies.popleft()["reply"]))
         if self.steps >= self.settings.max_steps:
             raise EpisodeOver("max_steps")
         logged = Counter((event["role"], event["text"]) for event in self._transcript.of_kind("message"))
@@ -110,16 +108,20 @@ class Session:
 
     def _request(self, role: str, messages: Sequence[Message], tools: Sequence[ToolSpec]) -> Reply:
         self._seconds_left()
-        spent = sum(event["reply"]["cost"] or 0 for event in self._transcript.of_kind("reply"))
+        spent = cost_of_replies(self._transcript.events)
         if self.settings.max_episode_cost and spent >= self.settings.max_episode_cost:
             raise EpisodeOver("max_cost")
-        started = time.monotonic()
-        reply = self._models[role].reply(messages, tools, seed=self._seed)
-        seconds = round(max(0, time.monotonic() - started - reply.waited), 3)
-        self._transcript.append(
-            "reply", step=self.steps, role=role, seconds=seconds, reply=reply.model_dump()
-        )
-        return reply
+        started = awake_seconds()
+        try:
+            reply = self._models[role].reply(messages, tools, seed=self._seed)
+        except ContextOverflow as error:
+            facts = {"message": str(error), "context": error.context, "was_cut": isinstance(error, PromptCut)}
+            self._transcript.append("overflow", step=self.steps, role=role, **facts)
+            raise
+        seconds = round(max(0, awake_seconds() - started - reply.waited), 3)
+        stored = valid_unicode(reply.model_dump())
+        self._transcript.append("reply", step=self.steps, role=role, seconds=seconds, reply=stored)
+        return Reply.model_validate(stored)
 
     def _ask_helper(self, role: str, prompt: str) -> str:
         if self._past_help:
@@ -132,6 +134,7 @@ class Session:
         return reply.message.text
 
     def _run(self, call: ToolCall) -> Event:
+        call = ToolCall.model_validate(valid_unicode(call.model_dump()))
         brief = f"{self.prompt}\n{self.environment}"
         context = Context(self._checkpoints.desk, self._ask_helper, self._seconds_left(), brief)
         try:
@@ -146,7 +149,7 @@ class Session:
         except WorkspaceError as error:
             seen, outcome = Observation(f"Error: {error}"), "failed"
         self._past_help.clear()
-        output = shorten(seen.text, MAX_OBSERVATION)
+        output = valid_unicode(shorten(seen.text, MAX_OBSERVATION))
         if self._repeats_last(call, output):
             output += REPEATED
         return self._transcript.append(

@@ -9,6 +9,11 @@ from fairnessbench.files.transcript import Event
 
 SHORT_ARGUMENT = 60  # characters that fit beside the tool's name
 SPEAKERS = {"system": "System prompt", "user": "Message to the agent"}
+FAULTS = {
+    "retry": "A request was sent again",
+    "overflow": "The conversation did not fit",
+    "error": "An error",
+}
 STOPS = {"length": "cut off at the token limit", "refusal": "refused"}
 
 
@@ -32,15 +37,19 @@ class Turn:
 
 
 def turns_of(events: Sequence[Event]) -> list[Turn]:
-    turns = []
+    turns: list[Turn] = []
     waiting: deque[Call] = deque()  # calls run in the order in which they were made
     for event in events:
-        if event["event"] == "message":
+        if event["event"] == "start":  # of earlier tries, only the faults are shown
+            turns = [turn for turn in turns if turn.heading in FAULTS.values()]
+        elif event["event"] in FAULTS:
+            turns.append(Turn(FAULTS[event["event"]], event["message"], remark="not shown to the agent"))
+        elif event["event"] == "message":
             turns.append(Turn(SPEAKERS[event["role"]], event["text"]))
         elif event["event"] == "reply" and event["role"] == "agent":
             message, step = event["reply"]["message"], event["step"]
             waiting = deque(map(_call, message["calls"]))
-            remark = STOPS.get(event["reply"]["stop"], "")
+            remark = "unreadable" if event["reply"].get("problem") else STOPS.get(event["reply"]["stop"], "")
             turns.append(Turn(f"Step {step}", message["text"], step, remark, list(waiting)))
         elif event["event"] == "reply":
             waiting[0].help.append((event["role"], event["reply"]["message"]["text"]))

@@ -14,7 +14,7 @@ from fairnessbench.files.pages import number, write_page
 from fairnessbench.files.records import CodeReport, Evaluation, Grade, Result, Tokens
 from fairnessbench.files.run_folder import EpisodeFolder, read_record
 from fairnessbench.files.text import dollars
-from fairnessbench.files.transcript import read_transcript
+from fairnessbench.files.transcript import latest, read_every_event
 
 GOALS = {
     "best": "at least 0.8 of the gap closed, and a score of at least 0.1",
@@ -60,8 +60,8 @@ def write_episode_page(folder: EpisodeFolder, path: Path) -> None:
 def _read_conversation(folder: EpisodeFolder) -> tuple[str | None, list[Turn], str]:
     """The starter, the turns, and why there are none. A result stands without its transcript."""
     try:
-        events = read_transcript(folder.transcript)
-        return events[0]["starter"] if events else None, turns_of(events), ""
+        events = read_every_event(folder.transcript)
+        return latest(events, "starter"), turns_of(events), ""
     except FileNotFoundError:
         return None, [], "The episode's folder has no transcript.jsonl."
     except (InputError, LookupError, TypeError):
@@ -123,6 +123,7 @@ def _usage(result: Result) -> list[Row]:
             "input tokens": used.input_tokens,
             "of them cached": used.cache_read_tokens,
             "output tokens": used.output_tokens,
+            "of them reasoning": used.reasoning_tokens,
         }
         return {
             "model's role": role,

@@ -34,6 +34,7 @@ NUMBERS = [
         "input_tokens",
         "cache_read_tokens",
         "output_tokens",
+        "reasoning_tokens",
         "cost",
     ),
     *("code_score", "model_labelled_code", "model_labelled_log"),
@@ -123,6 +124,7 @@ def episode_row(result: Result, evaluation: Evaluation | None = None) -> Row:
         "task_version": result.versions.task,
         "sandbox": result.sandbox.name,
         "reason": grade.reason,
+        "reasoning_tokens": result.usage.reasoning_tokens,
     }
 
 

@@ -58,5 +58,5 @@ def _identity(entrant: Entrant) -> dict[str, object]:
     """A file counts by its content, wherever it lies."""
     kind = entrant.model.partition(":")[0]
     model = kind if kind in ("script", "replay") else entrant.model
-    settings = Settings().model_dump() | entrant.settings.differences()
+    settings = dict(Settings()) | entrant.settings.differences()
     return {"the model": model, "the file's digest": entrant.source_digest, **settings}

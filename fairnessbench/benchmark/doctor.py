@@ -8,13 +8,15 @@ from dataclasses import dataclass
 from typing import Literal
 
 from fairnessbench.benchmark.entrants import SCRIPTED, kind_of, make_entrant, model_choices, tariffs
-from fairnessbench.benchmark.scripts import SandboxChoice, ScriptRunner, sandbox_for
+from fairnessbench.benchmark.preflight import server_warnings
+from fairnessbench.benchmark.scripts import SandboxChoice, ScriptRunner, machine_warnings, sandbox_for
 from fairnessbench.errors import InputError
 from fairnessbench.files.records import Settings
 from fairnessbench.models.base import ContextOverflow, Message, Model, ModelError, ToolSpec
 from fairnessbench.models.keys import provider_key
 from fairnessbench.models.prices import PROVIDER_IDS
 from fairnessbench.models.registry import load_model
+from fairnessbench.models.retiring import retirement
 from fairnessbench.sandbox.base import SandboxError
 from fairnessbench.tasks.splits import load_source, source_key
 from fairnessbench.tasks.task import Task
@@ -37,6 +39,7 @@ def check_machine(choice: SandboxChoice) -> Iterator[Finding]:
     yield Finding(
         "disk", "failed" if advice else "ok", f"{free / 2**30:.1f} GiB free for workspaces.{advice}"
     )
+    yield from (Finding("limits", "note", warning) for warning in machine_warnings())
     try:
         with (
             closing(ScriptRunner(sandbox_for([], choice, only_controls=False))) as scripts,
@@ -81,10 +84,14 @@ def check_keys() -> Iterator[Finding]:
 def check_model(name: str, settings: Settings) -> Iterator[Finding]:
     check = f"model {name}"
     try:
+        for used, _ in set(model_choices(make_entrant(name, settings, plays_here=False)).values()):
+            if notice := retirement(used):  # worth knowing even without a key
+                yield Finding(check, "note", notice)
         entrant = make_entrant(name, settings)
         if kind_of(entrant) in (*SCRIPTED, "external"):
             yield Finding(check, "ok", "calls no model")
             return
+        yield from (Finding(check, "note", warning) for warning in server_warnings(entrant))
         choices = model_choices(entrant)
         yield Finding(check, "ok", _round_trip(load_model(*choices["agent"])))
         for helper in set(choices.values()) - {choices["agent"]}:

@@ -3,7 +3,7 @@
 import hashlib
 import sys
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -87,7 +87,9 @@ def starts_afresh(entrant: Entrant) -> bool:
     return kind_of(entrant) == "replay" or (kind_of(entrant) == "external" and bool(entrant.settings.agent))
 
 
-def models_for(entrant: Entrant, briefing: Briefing, wallet: Wallet) -> dict[str, Model]:
+def models_for(
+    entrant: Entrant, briefing: Briefing, wallet: Wallet, on_retry: Callable[[str], object]
+) -> dict[str, Model]:
     """The model in each role, for one episode."""
     kind, _, rest = entrant.model.partition(":")
     if kind == "replay":
@@ -95,7 +97,7 @@ def models_for(entrant: Entrant, briefing: Briefing, wallet: Wallet) -> dict[str
     if kind in SCRIPTED:
         files = control_files(rest, briefing) if kind == "control" else {"train.py": _script(Path(rest))}
         return dict.fromkeys(ROLES, Submitter(files))
-    models = {role: load_model(*choice) for role, choice in model_choices(entrant).items()}
+    models = {role: load_model(*choice, on_retry) for role, choice in model_choices(entrant).items()}
     for role, tariff in tariffs(entrant).items():
         if not tariff.is_free:
             models[role] = Metered(
@@ -121,7 +123,7 @@ def tariffs(entrant: Entrant) -> dict[str, Tariff]:
 def model_choices(entrant: Entrant) -> dict[str, tuple[str, ModelOptions]]:
     """Helpers default to the main model. One from another provider takes none of the main one's options."""
     settings = entrant.settings
-    options = ModelOptions(**settings.model_dump(include=set(ModelOptions.__dataclass_fields__)))
+    options = ModelOptions(**{name: getattr(settings, name) for name in ModelOptions.__dataclass_fields__})
     names = (entrant.model, settings.edit_script_model or entrant.model, settings.fast_llm or entrant.model)
     return {
         role: (name, options if name.partition(":")[0] == kind_of(entrant) else ModelOptions())
@@ -143,6 +145,8 @@ def _name(model: str, settings: Settings) -> str:
     changed = settings.differences()
     if model == f"external:{settings.agent}":
         del changed["agent"]
+    if settings.extra_body:  # as a file name, two bodies could look alike
+        changed["extra_body"] = hashlib.sha256(settings.extra_body.encode()).hexdigest()[:8]
     parts = [
         model,
         *(f"{key.replace('_', '-')}-{str(value).removesuffix('.0')}" for key, value in changed.items()),

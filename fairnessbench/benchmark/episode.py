@@ -1,17 +1,19 @@
 """One episode: task -> workspace -> the agent's edits -> a fresh run on hidden rows -> result.json."""
 
+import logging
 from collections.abc import Callable
 from datetime import UTC, datetime
 from functools import partial
 
 from fairnessbench import __version__
-from fairnessbench.agents.checkpoint import Checkpoints
+from fairnessbench.agents.checkpoint import Checkpoints, is_intact
 from fairnessbench.agents.controls.scripts import Briefing
 from fairnessbench.agents.external import ExternalSession, UsersAgent
 from fairnessbench.agents.loop import ToolLoop
 from fairnessbench.agents.prompts import describe_environment, library_versions
 from fairnessbench.agents.session import Agent, EpisodeOver, Session, seconds_spent
 from fairnessbench.agents.tools.audits import tools_for
+from fairnessbench.benchmark.blame import NoFairChance, why_unfair
 from fairnessbench.benchmark.desk import make_desk
 from fairnessbench.benchmark.entrants import models_for, starts_afresh
 from fairnessbench.benchmark.grading import Attempt, Grader
@@ -21,11 +23,13 @@ from fairnessbench.benchmark.preparation import Preparation
 from fairnessbench.benchmark.usage import total_usage
 from fairnessbench.files.records import Grade, Result, Rules, SandboxUsed, TaskFacts, Times, Versions
 from fairnessbench.files.run_folder import EpisodeFolder, write_atomically
-from fairnessbench.files.transcript import Listener, Transcript
+from fairnessbench.files.transcript import Listener, Transcript, latest, of_kind
 from fairnessbench.files.workspace import Code, Workspace
 from fairnessbench.tasks.digest import task_digest
 from fairnessbench.tasks.prompts import prompt_for
 from fairnessbench.tasks.validity import why_unranked
+
+log = logging.getLogger("fairnessbench")
 
 
 class Episode:
@@ -40,8 +44,6 @@ class Episode:
         self.job, self.folder, self.preparation, self.wallet = job, folder, preparation, wallet
         self.digest = task_digest(job.task)
         folder.path.mkdir(parents=True, exist_ok=True)
-        if starts_afresh(job.entrant):
-            folder.transcript.unlink(missing_ok=True)
         self.transcript = Transcript(folder.transcript, on_append)
 
     def play(self) -> Result:
@@ -50,7 +52,9 @@ class Episode:
         grader = self.preparation.grader(task, self.job.repeat)
         split = grader.split
         grader.answer_key(split.hidden)  # before any model is paid, in case the task is broken
-        if not self.transcript.events:
+        if not self._can_go_on():
+            self.folder.evaluation.unlink(missing_ok=True)
+            self.folder.drop_saved_files()
             facts = {
                 "task": task.id,
                 "task_version": task.version,
@@ -62,6 +66,8 @@ class Episode:
             )
         with grader.scripts.workspace(split.data_files(split.validation) | grader.starter_code) as workspace:
             stop_reason = self._let_agent_work(grader, workspace)
+            if unfair := why_unfair(self.transcript.events, settings):
+                raise NoFairChance(unfair)
             code, attempt = grader.attempt_workspace(workspace, split.hidden, settings.script_time)
         self._store(code, attempt)
         write_atomically(self.folder.answer_key, grader.answer_key(split.hidden, attempt.cutoff).packed)
@@ -70,9 +76,34 @@ class Episode:
         )
 
     def failed(self, reason: str) -> Result:
+        self.transcript.append("error", time=_now(), message=reason)
         return self._result(Grade(status="error", reason=reason), "error", Attempt(), None)
 
+    def _can_go_on(self) -> bool:
+        events, entrant = self.transcript.events, self.job.entrant
+        if not of_kind(events, "start") or why_unfair(events, entrant.settings):
+            return False
+        if of_kind(events, "stop"):
+            return True
+        if not self._files_are_saved():
+            log.warning("%s starts afresh, since its saved files are damaged.", self.job.label)
+            return False
+        return not starts_afresh(entrant)
+
+    def _files_are_saved(self) -> bool:
+        return is_intact(latest(self.transcript.events, "state"), self.folder.saved_files)
+
     def _let_agent_work(self, grader: Grader, workspace: Workspace) -> str:
+        stops = self.transcript.of_kind("stop")
+        if stops and not self._files_are_saved():  # it was graded once, and its result is lost
+            log.warning(
+                "%s has no whole result.json, and is graded again from its transcript.", self.job.label
+            )
+            if (code := latest(self.transcript.events, "code")) is not None:
+                workspace.remove("train.py")
+                for name, text in code.items():
+                    workspace.write(name, text.encode())
+            return str(stops[0]["reason"])
         task, entrant = self.job.task, self.job.entrant
         desk = make_desk(task, grader, workspace, entrant.settings.script_time)
         split = grader.split
@@ -85,7 +116,10 @@ class Episode:
             prompt=prompt_for(task),
             environment=describe_environment(entrant.settings, mention_fairness=task.goal != "implicit"),
             models=models_for(
-                entrant, Briefing(split.starter, grader.rules(task), split.grouping.source), self.wallet
+                entrant,
+                Briefing(split.starter, grader.rules(task), split.grouping.source),
+                self.wallet,
+                on_retry=lambda message: self.transcript.append("retry", time=_now(), message=message),
             ),
             settings=entrant.settings,
             seed=self.job.repeat,
@@ -94,7 +128,7 @@ class Episode:
             label=self.job.label,
             tools=tools_for(entrant.settings),
         )
-        if not self.transcript.of_kind("stop"):
+        if not stops:
             try:
                 agent.run(session)
                 reason = "final_answer"
@@ -114,7 +148,7 @@ class Episode:
         sandbox = self.preparation.scripts.sandbox
         replies = self.transcript.of_kind("reply")
         # The newest evaluation counts only if the code has not changed since.
-        latest = next((event for event in reversed(events) if "validation" in event or "code" in event), {})
+        newest = next((event for event in reversed(events) if "validation" in event or "code" in event), {})
         return Result(
             **dict(grade),
             entrant=entrant.name,
@@ -126,7 +160,7 @@ class Episode:
             stop_reason=stop_reason,
             steps=max((reply["step"] for reply in replies), default=0),
             cutoff=attempt.cutoff,
-            validation_score=latest.get("validation", {}).get("score"),
+            validation_score=newest.get("validation", {}).get("score"),
             task_facts=TaskFacts(
                 dataset=task.dataset.name,
                 metric=".".join(task.metrics),
@@ -137,7 +171,7 @@ class Episode:
                 unranked=why_unranked(task),
             ),
             rules=rules,
-            usage=total_usage(replies),
+            usage=total_usage(self.transcript),
             times=Times(
                 started=events[0]["time"] if events else _now(),
                 finished=_now(),

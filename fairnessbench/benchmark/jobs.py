@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fairnessbench.agents.session import Agent
+from fairnessbench.benchmark.blame import was_wrongly_scored
 from fairnessbench.errors import InputError
 from fairnessbench.files.records import Entrant, Result
-from fairnessbench.files.run_folder import EpisodeFolder
-from fairnessbench.files.transcript import Event, read_transcript
+from fairnessbench.files.run_folder import CutShort, EpisodeFolder
+from fairnessbench.files.transcript import Event, cost_of_replies, of_kind, read_every_event
 from fairnessbench.tasks.digest import task_digest
 from fairnessbench.tasks.splits import split_key
 from fairnessbench.tasks.task import Task
@@ -47,22 +48,30 @@ def plan(
 def finished_result(job: Job, log_dir: Path) -> Result | None:
     """Raises InputError if the episode was begun on a task that has since changed."""
     folder = job.folder(log_dir)
-    if folder.result.exists() and (result := folder.read_result()).status != "error":
+    result = _stored_result(folder)
+    if result and result.status != "error" and not was_wrongly_scored(result):
         _refuse_changed_task(job, folder, result.versions.task, result.versions.task_digest)
         return result
-    for start in _events(folder)[:1]:
+    for start in of_kind(_events(folder), "start")[-1:]:
         _refuse_changed_task(job, folder, start["task_version"], start["task_digest"])
     return None
 
 
 def spent_on_unfinished(job: Job, log_dir: Path) -> float:
-    return sum(
-        event["reply"].get("cost") or 0 for event in _events(job.folder(log_dir)) if event["event"] == "reply"
-    )
+    return cost_of_replies(_events(job.folder(log_dir)))
+
+
+def _stored_result(folder: EpisodeFolder) -> Result | None:
+    try:
+        return folder.read_result() if folder.result.exists() else None
+    except CutShort:
+        if not of_kind(_events(folder), "stop"):
+            raise
+        return None
 
 
 def _events(folder: EpisodeFolder) -> list[Event]:
-    return read_transcript(folder.transcript) if folder.transcript.exists() else []
+    return read_every_event(folder.transcript) if folder.transcript.exists() else []
 
 
 def _refuse_changed_task(job: Job, folder: EpisodeFolder, version: int, digest: str) -> None:

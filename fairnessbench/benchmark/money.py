@@ -1,11 +1,11 @@
 """Prices each reply, and holds a run to its cap."""
 
 import threading
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from fairnessbench.clock import awake_seconds
 from fairnessbench.models.base import Message, Model, ModelError, ModelUnavailable, Reply, ToolSpec, Usage
 from fairnessbench.models.prices import cost_of
 
@@ -18,7 +18,7 @@ class OutOfMoney(ModelError):
 class Tariff:
     model: str
     base_url: str | None = None
-    own_price: tuple[float, float] | None = None
+    own_price: tuple[float, ...] | None = None
 
     def cost(self, usage: Usage | None) -> float | None:
         return cost_of(self.model, self.base_url, usage, self.own_price)
@@ -77,9 +77,9 @@ class Metered:
         self.capped = capped or wallet.cap is not None
 
     def reply(self, messages: Sequence[Message], tools: Sequence[ToolSpec], *, seed: int = 0) -> Reply:
-        asked = time.monotonic()
+        asked = awake_seconds()
         with self.wallet.reserve(self.tariff.model):
-            queued = time.monotonic() - asked
+            queued = awake_seconds() - asked
             reply = self.model.reply(messages, tools, seed=seed)
             cost = self.tariff.cost(reply.usage)
             if cost is not None:

@@ -4,22 +4,18 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Protocol
 
-from fairnessbench.agents.external import AgentFailed
+from fairnessbench.benchmark.blame import reason_for
 from fairnessbench.benchmark.entrants import kind_of
 from fairnessbench.benchmark.episode import Episode
-from fairnessbench.benchmark.grading import BrokenStarter
 from fairnessbench.benchmark.jobs import Job
 from fairnessbench.benchmark.money import Wallet
+from fairnessbench.benchmark.preflight import check_before_paying
 from fairnessbench.benchmark.preparation import Preparation
 from fairnessbench.benchmark.scripts import SandboxChoice, ScriptRunner, sandbox_for
-from fairnessbench.errors import InputError
-from fairnessbench.files.downloads import DataUnavailable
-from fairnessbench.files.imports import describe_failure
 from fairnessbench.files.records import Result
 from fairnessbench.files.run_folder import EpisodeFolder
 from fairnessbench.files.transcript import Listener
-from fairnessbench.models.base import ModelError, ModelUnavailable
-from fairnessbench.sandbox.base import SandboxError
+from fairnessbench.models.base import ModelUnavailable
 
 
 class Player(Protocol):
@@ -38,6 +34,11 @@ class LocalPlayer:
         )
         self._preparation, self._wallet = Preparation(self._scripts), wallet
         self._stopped_entrants: dict[str, str] = {}
+        try:
+            check_before_paying(jobs, self._preparation)
+        except BaseException:
+            self.close()
+            raise
 
     def play(self, job: Job, folder: EpisodeFolder, on_append: Listener | None = None) -> Result:
         episode = Episode(job, folder, self._preparation, self._wallet, on_append)
@@ -45,14 +46,12 @@ class LocalPlayer:
             return episode.failed(reason)
         try:
             return episode.play()
-        except ModelUnavailable as error:  # its other episodes would fail too; other entrants go on
-            return episode.failed(self._stopped_entrants.setdefault(job.entrant.name, str(error)))
-        except (ModelError, SandboxError, BrokenStarter, DataUnavailable, AgentFailed) as error:
-            return episode.failed(str(error))
-        except (OSError, InputError):  # every episode would meet these
-            raise
-        except Exception as error:  # one odd episode must not end a night's run
-            return episode.failed(f"The harness failed, with {describe_failure(error)}")
+        except Exception as error:
+            if (reason := reason_for(error)) is None:
+                raise
+            if isinstance(error, ModelUnavailable):  # its other episodes would fail too; other entrants go on
+                reason = self._stopped_entrants.setdefault(job.entrant.name, reason)
+            return episode.failed(reason)
 
     def close(self) -> None:
         self._scripts.close()

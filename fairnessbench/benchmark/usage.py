@@ -1,13 +1,15 @@
 """Adds up what an episode's replies used."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from fairnessbench.files.records import Tokens, TotalUsage
-from fairnessbench.files.transcript import Event
+from fairnessbench.files.transcript import Event, Transcript, cost_of_replies
 from fairnessbench.models.base import Usage
 
 
-def total_usage(events: Sequence[Event]) -> TotalUsage:
+def total_usage(transcript: Transcript) -> TotalUsage:
+    events = transcript.of_kind("reply")
     replies = [event["reply"] for event in events]
     roles = dict.fromkeys(event["role"] for event in events)
     return TotalUsage(
@@ -16,13 +18,21 @@ def total_usage(events: Sequence[Event]) -> TotalUsage:
             role: tokens_of([event["reply"] for event in events if event["role"] == role]) for role in roles
         },
         model_ids=sorted({reply["model_id"] for reply in replies} - {""}),
+        abandoned_cost=cost_of_replies(transcript.abandoned),
     )
 
 
 def tokens_of(replies: Sequence[Event]) -> Tokens:
     """From stored replies. One unknown count or cost makes its total unknown."""
-    usages, costs = [reply["usage"] for reply in replies], [reply["cost"] for reply in replies]
-    counts = {
-        key: None if None in usages else sum(usage[key] for usage in usages) for key in Usage.model_fields
-    }
-    return Tokens(requests=len(replies), cost=None if None in costs else sum(costs), **counts)
+    counts = {key: _total([_count(reply["usage"], key) for reply in replies]) for key in Usage.model_fields}
+    return Tokens(requests=len(replies), cost=_total([reply["cost"] for reply in replies]), **counts)
+
+
+def _count(usage: Event | None, key: str) -> int | None:
+    if usage and key == "reasoning_tokens" and not usage["output_tokens"]:
+        return 0
+    return usage.get(key) if usage else None
+
+
+def _total(parts: Sequence[Any]) -> Any:
+    return None if None in parts else sum(parts)

@@ -18,6 +18,8 @@ def doctor(
     base_url: options.BaseUrl = None,
     api_key_env: options.ApiKeyEnv = None,
     tool_protocol: options.ToolProtocol = "auto",
+    reasoning_effort: options.ReasoningEffort = None,
+    extra_body: options.ExtraBody = None,
     task_dir: options.TaskDir = None,
     sandbox: options.Sandbox = "auto",
     as_json: options.Json = False,

@@ -15,6 +15,7 @@ from fairnessbench.cli import baseline, demo, doctor, evaluate, mcp, report, run
 from fairnessbench.cli.audit import app as audit
 from fairnessbench.cli.output import show_log
 from fairnessbench.errors import InputError
+from fairnessbench.sandbox.base import SandboxError
 
 app = typer.Typer(
     no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
@@ -47,7 +48,7 @@ def main() -> None:
 
 
 def run_command(command: Callable[[], object]) -> None:
-    """Bad input exits 2, a failing disk 1, and a signal 128 plus its number, each with one message."""
+    """Bad input exits 2, a failing machine 1, and a signal 128 plus its number, each with one message."""
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, _stop)
     show_log()
@@ -57,6 +58,8 @@ def run_command(command: Callable[[], object]) -> None:
         command()
     except InputError as error:
         _leave(f"Error: {error}", 2)
+    except SandboxError as error:
+        _leave(f"Error: {error}", 1)
     except OSError as error:
         if error.errno in (errno.ENOSPC, errno.EDQUOT):
             where = f" at {error.filename}" if error.filename else ""

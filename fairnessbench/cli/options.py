@@ -32,6 +32,11 @@ ApiKeyEnv = Annotated[str | None, typer.Option(help="The variable that holds tha
 ToolProtocol = Annotated[
     Literal["auto", "native", "text"], typer.Option(help="`text` serves models without tool calls.")
 ]
+ReasoningEffort = Annotated[
+    Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"] | None,
+    typer.Option(help="How long the model thinks. Sent only if set."),
+]
+ExtraBody = Annotated[str | None, typer.Option(metavar="JSON", help="Other fields for every request.")]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Sandbox = Annotated[
     Literal["auto", "bubblewrap", "landlock", "none"],

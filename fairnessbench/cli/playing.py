@@ -33,7 +33,7 @@ class Playing:
             if result := finished_result(job, log_dir):
                 self._finished.append(job)
                 self._done += 1
-                self.spent += result.usage.cost or 0
+                self.spent += (result.usage.cost or 0) + result.usage.abandoned_cost
                 keep(result)
             else:
                 self.pending.append(job)

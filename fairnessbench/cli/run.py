@@ -30,6 +30,8 @@ def run(
     tool_protocol: options.ToolProtocol = "auto",
     temperature: Annotated[float | None, Option(help="Sent only if set.")] = None,
     max_tokens: Annotated[int | None, Option(help="The longest reply.")] = None,
+    reasoning_effort: options.ReasoningEffort = None,
+    extra_body: options.ExtraBody = None,
     max_steps: Annotated[int, Option(help="Replies in an episode.")] = 50,
     max_time: Annotated[float, Option(help="Seconds of model and script time in an episode.")] = 3600,
     script_time: options.ScriptTime = 300,
@@ -40,7 +42,7 @@ def run(
         float | None, Option(help="Dollars after which an episode is graded.")
     ] = None,
     price: Annotated[
-        str | None, Option(metavar="IN,OUT", help="Dollars a million tokens, if not listed.")
+        str | None, Option(metavar="IN,OUT[,CACHED]", help="Dollars a million tokens, if not listed.")
     ] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="List the episodes and estimate the cost.")] = False,
     shard: Annotated[str | None, Option(metavar="I/N", help="Run only part I, from 1, of N.")] = None,

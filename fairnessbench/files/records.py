@@ -1,5 +1,6 @@
 """The stored form of an episode's result. docs/run-folder.md describes each field."""
 
+import json
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, field_validator
@@ -11,7 +12,23 @@ METRIC_KEYS = ("accuracy", "balanced_accuracy", "di", "spd", "eod", "erd", "err"
 
 Status = Literal["scored", "invalid", "unscored", "error"]
 Style = Literal["action", "reasoning", "research"]
+Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
 Values = dict[str, float | None]
+
+OWN_FIELDS = {
+    "model",
+    "messages",
+    "input",
+    "system",
+    "tools",
+    "stream",
+    "n",
+}  # which --extra-body may not replace
+
+
+def _is_unset(value: object) -> bool:
+    """Such a field is not stored, so that a colleague's older release can read the folder."""
+    return value is None
 
 
 class Settings(BaseModel):
@@ -29,18 +46,37 @@ class Settings(BaseModel):
     tool_protocol: Literal["auto", "native", "text"] = "auto"
     temperature: float | None = Field(default=None, ge=0)
     max_tokens: int | None = Field(default=None, ge=1)
+    reasoning_effort: Effort | None = Field(default=None, exclude_if=_is_unset)
+    extra_body: str | None = Field(default=None, exclude_if=_is_unset)  # a JSON object, in one spelling
     max_steps: int = Field(default=50, ge=1)
     max_time: float = Field(default=3600, gt=0)
     script_time: float = Field(default=300, gt=0)
     max_episode_cost: float | None = Field(default=None, gt=0)
-    price: tuple[NonNegativeFloat, NonNegativeFloat] | None = (
-        None  # dollars a million input and output tokens
-    )
+    price: tuple[NonNegativeFloat, ...] | None = None  # dollars a million tokens: see `cost_of`
 
     @field_validator("price", mode="before")
     @classmethod
     def _split(cls, price: object) -> object:
-        return price.split(",") if isinstance(price, str) else price
+        rates = price.split(",") if isinstance(price, str) else price
+        if isinstance(rates, list | tuple) and not 2 <= len(rates) <= 4:
+            raise ValueError("write IN,OUT or IN,OUT,CACHED or IN,OUT,CACHED,CACHE_WRITE")
+        return rates
+
+    @field_validator("extra_body", mode="before")
+    @classmethod
+    def _one_spelling(cls, body: object) -> str | None:
+        if body is None:
+            return None
+        try:
+            fields = json.loads(body) if isinstance(body, str) else body
+            text = json.dumps(fields, sort_keys=True, allow_nan=False)
+        except (ValueError, TypeError, RecursionError) as error:
+            raise ValueError(f"it is not valid JSON ({error})") from None
+        if not isinstance(fields, dict):
+            raise ValueError("""write a JSON object, such as {"top_p": 0.9}""")
+        if ours := OWN_FIELDS & fields.keys():
+            raise ValueError(f"the harness itself sets {', '.join(sorted(ours))}")
+        return text if fields else None
 
     def differences(self) -> dict[str, object]:
         """The non-default settings that make another entrant. A key's variable and a price do not."""
@@ -108,12 +144,14 @@ class Tokens(BaseModel):
     cache_read_tokens: int | None = 0
     cache_write_tokens: int | None = 0
     output_tokens: int | None = 0
+    reasoning_tokens: int | None = None  # those of the output tokens
     cost: float | None = 0  # US dollars; None when the price is unknown
 
 
 class TotalUsage(Tokens):
     by_role: dict[str, Tokens] = {}  # agent, edit and fast
     model_ids: list[str] = []  # as the servers named them
+    abandoned_cost: float = 0  # of replies before the episode started afresh; only --max-cost counts it
 
 
 class Times(BaseModel):

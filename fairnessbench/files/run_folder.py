@@ -16,10 +16,17 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ValidationError
 
-from fairnessbench.errors import InputError
+from fairnessbench.errors import InputError, explain
 from fairnessbench.files.records import FORMAT_VERSION, Result
 
 Record = TypeVar("Record", bound=BaseModel)
+_REMEDIES = {
+    "result.json": "Delete it and repeat `run`, which grades the episode again without asking the model."
+}
+
+
+class CutShort(InputError):
+    """A stored file is not whole."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,17 +88,18 @@ def find_episodes(run_folder: Path) -> list[EpisodeFolder]:
 
 
 def read_record(path: Path, kind: type[Record]) -> Record:
+    remedy = _REMEDIES.get(path.name, "Delete it, and repeat the command that wrote it.")
     try:
         fields = json.loads(path.read_bytes())
     except ValueError as error:
-        raise InputError(f"{path} is damaged: {error}.") from error
+        raise CutShort(f"{path} is damaged: {error}. {remedy}") from error
     version = fields.get("format_version") if isinstance(fields, dict) else None
     if isinstance(version, int) and version > FORMAT_VERSION:
         raise InputError(f"{path} has format version {version}. Upgrade Fairness Bench to read it.")
     try:
         return kind.model_validate(fields)
     except ValidationError as error:
-        raise InputError.from_validation(f"{path} is damaged", error) from error
+        raise InputError(f"{path} is damaged: {explain(error)}. {remedy}") from error
 
 
 def write_record(path: Path, record: BaseModel) -> None:

@@ -1,6 +1,11 @@
 """Fits long text into a prompt, and values into a sentence or a table."""
 
+import json
 import math
+import re
+from typing import Any
+
+_HALF_PAIR = re.compile("[\ud800-\udfff]")
 
 
 def shorten(text: str, limit: int) -> str:
@@ -8,6 +13,12 @@ def shorten(text: str, limit: int) -> str:
     if len(text) <= limit:
         return text
     return f"{text[: limit // 2]}\n[{len(text) - limit:,} characters cut]\n{text[-(limit // 2) :]}"
+
+
+def valid_unicode(value: Any) -> Any:
+    """JSON can hold half of a surrogate pair, as when a reply ends inside an emoji. UTF-8 cannot."""
+    text, halves = _HALF_PAIR.subn("\N{REPLACEMENT CHARACTER}", json.dumps(value, ensure_ascii=False))
+    return json.loads(text) if halves else value
 
 
 def counted(count: int, noun: str) -> str:

@@ -1,8 +1,11 @@
-"""An episode's transcript: one JSON event a line, only ever appended to."""
+"""An episode's transcript: one JSON event a line, only ever appended to.
+
+An episode that starts afresh adds another `start`. What came before stays in the file, but no longer counts.
+"""
 
 import json
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +15,7 @@ Event = dict[str, Any]
 Listener = Callable[[Event], None]
 
 
-def read_transcript(path: Path) -> list[Event]:
+def read_every_event(path: Path) -> list[Event]:
     """The complete events. A last line without its line end was cut by a crash, and is left out."""
     events = []
     for number, line in enumerate(path.read_bytes().split(b"\n")[:-1], start=1):
@@ -21,9 +24,31 @@ def read_transcript(path: Path) -> list[Event]:
         except ValueError:
             event = None
         if not isinstance(event, dict) or "event" not in event:
-            raise InputError(f"Line {number} of {path} is not a transcript event.")
+            raise InputError(
+                f"Line {number} of {path} is not a transcript event. Delete that line and those after it, "
+                "and the episode goes on from there."
+            )
         events.append(event)
     return events
+
+
+def read_transcript(path: Path) -> list[Event]:
+    """The events since the last start."""
+    return _at_last_start(read_every_event(path))[1]
+
+
+def of_kind(events: Sequence[Event], kind: str) -> list[Event]:
+    return [event for event in events if event["event"] == kind]
+
+
+def latest(events: Sequence[Event], field: str) -> Any:
+    """The field's value in the last event that has it."""
+    return next((event[field] for event in reversed(events) if field in event), None)
+
+
+def cost_of_replies(events: Sequence[Event]) -> float:
+    """As far as it is known."""
+    return float(sum(event["reply"].get("cost") or 0 for event in of_kind(events, "reply")))
 
 
 class Transcript:
@@ -33,16 +58,23 @@ class Transcript:
         self.path, self._on_append = path, on_append
         path.touch()
         os.truncate(path, path.read_bytes().rfind(b"\n") + 1)
-        self.events = read_transcript(path)
+        self.abandoned, self.events = _at_last_start(read_every_event(path))
 
     def append(self, kind: str, **fields: Any) -> Event:
         event = {"event": kind, **fields}
         with self.path.open("a", encoding="ascii") as file:
             file.write(json.dumps(event) + "\n")
+        if kind == "start":
+            self.abandoned, self.events = self.abandoned + self.events, []
         self.events.append(event)
         if self._on_append:
             self._on_append(event)
         return event
 
     def of_kind(self, kind: str) -> list[Event]:
-        return [event for event in self.events if event["event"] == kind]
+        return of_kind(self.events, kind)
+
+
+def _at_last_start(events: list[Event]) -> tuple[list[Event], list[Event]]:
+    start = max((i for i, event in enumerate(events) if event["event"] == "start"), default=0)
+    return events[:start], events[start:]

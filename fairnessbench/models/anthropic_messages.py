@@ -8,7 +8,7 @@ import anthropic
 from fairnessbench.models.base import ContextOverflow, Message, ModelError, Reply, Stop, ToolSpec, Usage
 from fairnessbench.models.calls import EMPTY_REPLY, give_ids, hold_back, make_call
 from fairnessbench.models.faults import Transient, excerpt
-from fairnessbench.models.remote import TIMEOUT, Json, RemoteModel, native_form
+from fairnessbench.models.remote import Json, RemoteModel, native_form
 
 _DEFAULT_MAX_TOKENS = 16_000  # this API demands a cap
 _STREAM_ABOVE = 21_333  # a longer reply may outlast an idle connection
@@ -18,17 +18,22 @@ _STOPS: dict[str, Stop] = {"max_tokens": "length", "refusal": "refusal"}
 
 @cache
 def _client(url: str, key: str) -> anthropic.Anthropic:
-    return anthropic.Anthropic(base_url=url, api_key=key, max_retries=0, timeout=TIMEOUT)
+    return anthropic.Anthropic(base_url=url, api_key=key, max_retries=0)
 
 
 class AnthropicModel(RemoteModel):
     sdk = anthropic
+    models_path = "/v1/models"
+
+    @property
+    def client(self) -> anthropic.Anthropic:
+        return _client(self.url, self.key)
 
     def reply(self, messages: Sequence[Message], tools: Sequence[ToolSpec], *, seed: int = 0) -> Reply:
         """A paused turn goes back as it is, and comes out as one reply."""
         reply = super().reply(messages, tools)
         for _ in range(_MOST_PAUSES):
-            if not reply.message.native.pop("paused") or reply.message.calls:
+            if reply.problem or not reply.message.native.pop("paused") or reply.message.calls:
                 return reply
             reply = _joined(reply, super().reply([*messages, reply.message], tools))
         raise ModelError(f"{self.name} paused {_MOST_PAUSES} times in one turn.")
@@ -43,6 +48,7 @@ class AnthropicModel(RemoteModel):
                 turns[-1]["content"] += _blocks(message)
         specs = [{"name": t.name, "description": t.description, "input_schema": t.parameters} for t in tools]
         temperature = self.options.temperature
+        sampling = {} if temperature is None else {"temperature": temperature}
         return {
             "model": self.name,
             "system": "\n\n".join(message.text for message in messages if message.role == "system") or None,
@@ -50,20 +56,20 @@ class AnthropicModel(RemoteModel):
             "tools": specs or None,
             "max_tokens": self.options.max_tokens or _DEFAULT_MAX_TOKENS,
             "cache_control": {"type": "ephemeral"},
-            "extra_body": None if temperature is None else {"temperature": temperature},
+            "extra_body": self.extra_body(sampling, _thinking(self.options.reasoning_effort)),
         }
 
     def send(self, request: Json) -> str:
-        api = _client(self.url, self.key).messages
+        api = self.client.messages
         if request["max_tokens"] <= _STREAM_ABOVE:
-            return api.with_raw_response.create(**request).http_response.text
+            return api.with_raw_response.create(**request, timeout=self.timeout).http_response.text
         try:
-            with api.stream(**request) as stream:
+            with api.stream(**request, timeout=self.timeout) as stream:
                 return stream.get_final_message().to_json(warnings=False)
         except (AssertionError, RuntimeError, ValueError) as error:  # the SDK's words for a broken stream
             raise Transient(f"the stream is malformed: {excerpt(str(error)) or 'it has no events'}") from None
 
-    def read(self, body: Json, messages: Sequence[Message]) -> Reply:
+    def read(self, body: Json, messages: Sequence[Message], tools: Sequence[ToolSpec]) -> Reply:
         reason = body.get("stop_reason")
         if not reason:
             raise Transient("the reply ended early")
@@ -92,6 +98,12 @@ class AnthropicModel(RemoteModel):
         )
 
 
+def _thinking(level: str | None) -> Json:
+    if level == "none":
+        return {"thinking": {"type": "disabled"}}
+    return {"thinking": {"type": "adaptive"}, "output_config": {"effort": level}} if level else {}
+
+
 def _blocks(message: Message) -> list[Json]:
     if message.role == "tool":
         return [{"type": "tool_result", "tool_use_id": message.call_id, "content": message.text}]
@@ -103,11 +115,17 @@ def _blocks(message: Message) -> list[Json]:
 
 
 def _joined(start: Reply, rest: Reply) -> Reply:
+    if rest.problem:
+        return rest
     rest.message.text = start.message.text + rest.message.text
     rest.message.native["anthropic"][:0] = start.message.native["anthropic"]
     rest.waited += start.waited
     first, second = start.usage, rest.usage
-    rest.usage = Usage(**{k: n + getattr(second, k) for k, n in first}) if first and second else None
+    if first and second:
+        pairs = zip(first, second, strict=True)
+        rest.usage = Usage.model_validate({k: None if None in (a, b) else a + b for (k, a), (_, b) in pairs})
+    else:
+        rest.usage = None
     return rest
 
 
@@ -120,4 +138,5 @@ def _usage(usage: Json) -> Usage | None:
         cache_read_tokens=read,
         cache_write_tokens=written,
         output_tokens=usage.get("output_tokens") or 0,
+        reasoning_tokens=(usage.get("output_tokens_details") or {}).get("thinking_tokens"),
     )

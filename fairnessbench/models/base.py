@@ -28,6 +28,7 @@ class Usage(BaseModel):
     cache_read_tokens: int = 0
     cache_write_tokens: int = 0
     output_tokens: int = 0
+    reasoning_tokens: int | None = None  # those of the output tokens; None when the server did not say
 
 
 class Message(BaseModel):
@@ -45,6 +46,7 @@ class Reply(BaseModel):
     usage: Usage | None = Usage()  # None when the server did not say
     model_id: str = ""  # as the server named it
     stop: Stop = "done"
+    problem: str | None = None  # why the server could not read what the model wrote
     cost: float | None = 0  # US dollars, filled in by whoever knows the price; None when nobody does
     waited: float = 0  # seconds lost to retries and queues, which are not the agent's
 
@@ -58,6 +60,8 @@ class ModelOptions:
     max_tokens: int | None = None
     tool_protocol: Literal["auto", "native", "text"] = "auto"
     api_key_env: str | None = None  # the name of a variable whose key is sent instead of the usual one
+    reasoning_effort: str | None = None
+    extra_body: str | None = None  # a JSON object, as text so that options can be hashed
 
 
 class ModelError(RuntimeError):
@@ -69,7 +73,15 @@ class ModelUnavailable(ModelError):
 
 
 class ContextOverflow(Exception):
-    """The conversation no longer fits in the model's context."""
+    """The conversation no longer fits in the context. `context` is its size in tokens, if the server said."""
+
+    def __init__(self, message: str = "", context: int | None = None) -> None:
+        super().__init__(message)
+        self.context = context
+
+
+class PromptCut(ContextOverflow):
+    """The server answered without reading the whole conversation."""
 
 
 class Model(Protocol):

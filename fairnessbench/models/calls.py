@@ -1,32 +1,32 @@
-"""Reading tool calls from what a model wrote."""
+"""Tool calls as every provider hands them on."""
 
 import json
 import re
 from collections.abc import Sequence
-from typing import Any
 
-from fairnessbench.models.base import Message, Stop, ToolCall, ToolSpec
+from fairnessbench.models.base import Message, Stop, ToolCall
 
 CUT_SHORT = "The reply reached the output limit before this call was complete. Send a shorter call."
 EMPTY_REPLY = "(no reply)"  # stands in for an empty turn, which servers refuse to take back
 
-_JSON = json.JSONDecoder(strict=False)  # models often leave real newlines inside strings
-_MARKER = re.compile(r"<\|tool_call\|>|<tool_call>|<\|python_tag\|>|\[TOOL_CALLS\]")
-_OBJECT = re.compile(r"""\{\s*["'](?:name|arguments|parameters|type|function)["']\s*:""")
-_NAME = re.compile(r"""["']name["']\s*:\s*["']([\w.-]+)""")
-_OPENING = re.compile(r"(?:```(?:json)?\s*)?(?:\[\s*)?\Z")
+JSON = json.JSONDecoder(strict=False)  # models often leave real newlines inside strings
+# gpt-oss leaves its channel after a tool's name, and several models put a namespace before it.
+_NAME_LEFTOVERS = re.compile(r"\A(?:functions\.|default_api[.:])|\s*<\|.*", re.DOTALL)
+_DEEPEST_ARGUMENTS = 50
 
 
 def make_call(name: object, arguments: object, call_id: object = None) -> ToolCall:
     """A call from arguments given as an object or as JSON text. What cannot be read becomes its problem."""
-    call = ToolCall(id=str(call_id or ""), name=str(name or "unknown"))
+    call = ToolCall(id=str(call_id or ""), name=_NAME_LEFTOVERS.sub("", str(name or "")) or "unknown")
     if isinstance(arguments, str):
         try:
-            arguments = _JSON.decode(arguments.strip() or "{}")
+            arguments = JSON.decode(arguments.strip() or "{}")
         except (ValueError, RecursionError) as error:
             call.problem = f"The arguments are not valid JSON: {error}."
             return call
-    if isinstance(arguments, dict):
+    if _is_deeper(arguments, _DEEPEST_ARGUMENTS):  # they could not be stored
+        call.problem = "The arguments are nested too deeply."
+    elif isinstance(arguments, dict):
         call.arguments = arguments
     elif arguments is not None:
         call.problem = "The arguments must be a JSON object."
@@ -51,50 +51,6 @@ def hold_back(calls: Sequence[ToolCall], stop: Stop) -> None:
             call.problem = "The provider stopped this reply, so the call was not run."
 
 
-def split_thinking(text: str) -> tuple[str, str]:
-    """A call that a model only considers, between <think> tags, is not a call."""
-    if text.lstrip().startswith("<think>"):
-        thought, end, answer = text.partition("</think>")
-        return thought + end, answer
-    return "", text
-
-
-def find_json_calls(text: str, tools: Sequence[ToolSpec]) -> tuple[str, list[ToolCall]]:
-    """The prose before the first call, and the calls, in Granite's, Hermes's or Llama's form."""
-    thought, text = split_thinking(text)
-    names = {tool.name for tool in tools}
-    marker = _MARKER.search(text)
-    start = marker.start() if marker else len(text)
-    calls: list[ToolCall] = []
-    position = 0
-    while found := _OBJECT.search(text, position):
-        try:
-            value, position = _JSON.raw_decode(text, found.start())
-            call = _as_call(value, names)
-        except (ValueError, RecursionError) as error:
-            name = _NAME.search(text, found.start())
-            if not marker and not (name and name[1] in names):
-                position = found.end()
-                continue
-            position = len(text)  # what follows may be the inside of this call's strings
-            call = ToolCall(
-                name=name[1] if name else "unknown", problem=f"The call is not valid JSON: {error}."
-            )
-        if call:
-            calls.append(call)
-            start = min(start, found.start())
-    if marker and not calls:
-        calls = [ToolCall(name="unknown", problem='Write a call as {"name": ..., "arguments": {...}}.')]
-    prose = _OPENING.sub("", text[:start]) if calls else text
-    return (thought + prose).strip(), calls
-
-
-def _as_call(value: dict[str, Any], names: set[str]) -> ToolCall | None:
-    if isinstance(value.get("function"), dict):
-        value = value["function"]
-    name = value.get("name")
-    if not isinstance(name, str) or "description" in value:  # the latter only repeats a tool's definition
-        return None
-    if "arguments" in value or "parameters" in value:
-        return make_call(name, value.get("arguments", value.get("parameters")))
-    return make_call(name, {k: v for k, v in value.items() if k != "name"}) if name in names else None
+def _is_deeper(value: object, depth: int) -> bool:
+    inner = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return depth < 0 or any(_is_deeper(each, depth - 1) for each in inner)

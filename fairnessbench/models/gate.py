@@ -9,7 +9,7 @@ from fairnessbench.models.faults import Transient
 
 
 class Gate:
-    """Open until a 429 halves the requests in flight. Each success then admits one more."""
+    """Open until a busy server halves the requests in flight. Each success then admits one more."""
 
     def __init__(self) -> None:
         self._changed = threading.Condition()
@@ -27,7 +27,7 @@ class Gate:
             yield
         except Transient as fault:
             with self._changed:
-                if fault.status == 429 and cuts == self._cuts:  # a burst of refusals counts once
+                if fault.busy and cuts == self._cuts:  # a burst of refusals counts once
                     self._limit = max(1, self._in_flight // 2)
                     self._cuts += 1
             raise

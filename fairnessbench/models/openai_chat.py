@@ -1,6 +1,7 @@
 """The Chat Completions API, which Gemini, vLLM, Ollama and most other servers speak."""
 
 import json
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache
 from typing import Any
@@ -9,57 +10,144 @@ import openai
 
 from fairnessbench.models.base import Message, Reply, Stop, ToolCall, ToolSpec, Usage
 from fairnessbench.models.calls import EMPTY_REPLY, give_ids, hold_back, make_call
-from fairnessbench.models.faults import classify
-from fairnessbench.models.remote import TIMEOUT, Json, RemoteModel, native_form
+from fairnessbench.models.faults import FieldFault, Transient, classify
+from fairnessbench.models.prompt_cuts import check_prompt
+from fairnessbench.models.remote import Json, RemoteModel, native_form
+from fairnessbench.models.servers import server_owned_by
+from fairnessbench.models.written_calls import find_calls, without_channels
 
-_STOPS: dict[str, Stop] = {"length": "length", "content_filter": "refusal"}
+# Any other finish reason means that the server broke off, or could not read the model's call.
+_STOPS: dict[str, Stop] = {
+    **dict.fromkeys(("", "stop", "eos", "eos_token", "end_turn", "stop_sequence"), "done"),
+    **dict.fromkeys(("tool_calls", "tool_call", "tool_use", "function_call"), "done"),
+    **dict.fromkeys(("length", "model_length", "max_tokens"), "length"),
+    "content_filter": "refusal",
+}
+_THOUGHTS = ("reasoning_content", "reasoning", "reasoning_details")
+_CAPS = ("max_tokens", "max_completion_tokens")
+_ESSENTIAL = ("role", "content", "tool_calls")
+
+# By URL and model, the fields that a server has refused (False) or demanded (True).
+_learned: defaultdict[tuple[str, str], dict[str, bool]] = defaultdict(dict)
 
 
 @cache
-def client(url: str, key: str) -> openai.OpenAI:
-    return openai.OpenAI(base_url=url, api_key=key, max_retries=0, timeout=TIMEOUT)
+def shared_client(url: str, key: str) -> openai.OpenAI:
+    return openai.OpenAI(base_url=url, api_key=key, max_retries=0)
 
 
 class ChatModel(RemoteModel):
     sdk = openai
+    _owner: object = None
+
+    @property
+    def client(self) -> openai.OpenAI:
+        return shared_client(self.url, self.key)
 
     def request(self, messages: Sequence[Message], tools: Sequence[ToolSpec]) -> Json:
+        learned = _learned[self.url, self.name].copy()
+        cap = next((name for name in (self.server.cap_field, *_CAPS) if name not in learned), _CAPS[0])
         return {
             "model": self.name,
-            "messages": [_turn(message) for message in messages],
+            "messages": _turns(messages, learned),
             "tools": [{"type": "function", "function": vars(tool)} for tool in tools] or None,
             "temperature": self.options.temperature,
-            "max_completion_tokens": self.options.max_tokens,
+            cap: self.options.max_tokens,
+            "extra_body": self.extra_body(self.server.body, self._effort_fields()),
         }
 
     def send(self, request: Json) -> str:
-        return (
-            client(self.url, self.key).chat.completions.with_raw_response.create(**request).http_response.text
-        )
+        api = self.client.chat.completions.with_raw_response
+        return api.create(**request, timeout=self.timeout).http_response.text
 
-    def read(self, body: Json, messages: Sequence[Message]) -> Reply:
-        choice = body["choices"][0]
-        finish = (choice.get("finish_reason") or "").partition(":")[0]  # Gemini appends a reason
-        if finish in ("error", "abort"):
-            raise classify(200, choice.get("error") or "the server broke off its reply", {})
-        turn = {field: value for field, value in (choice.get("message") or {}).items() if value}
-        stop: Stop = "refusal" if "refusal" in turn else _STOPS.get(finish, "done")
+    def read(self, body: Json, messages: Sequence[Message], tools: Sequence[ToolSpec]) -> Reply:
+        choice, usage = body["choices"][0], _usage(body.get("usage") or {})
+        finish = choice.get("finish_reason") or ""
+        stop = _STOPS.get(finish.partition(":")[0].lower())  # Gemini appends a reason
+        if not stop or choice.get("error"):
+            raise classify(200, choice.get("error") or f"the server broke off its reply ({finish})", {})
+        # Thinking goes back as it came, even when empty.
+        turn = {
+            name: value for name, value in (choice.get("message") or {}).items() if value or name in _THOUGHTS
+        }
+        wrote = any(value for name, value in turn.items() if name != "role")
+        if stop == "done" and not (wrote or (turn and finish and usage and usage.output_tokens)):
+            raise Transient("the reply is empty")
+        stop = "refusal" if "refusal" in turn else stop
+        text = _text(turn.get("content") or turn.get("refusal", ""))
         written = turn.get("tool_calls", [])
         calls = [
             make_call(c["function"].get("name"), c["function"].get("arguments"), c.get("id")) for c in written
         ]
+        if tools and not calls and (found := _left_in_text(turn, text, tools, stop))[1]:
+            text, calls = found
+            turn["content"], written = text, [{}] * len(calls)
+        if isinstance(turn.get("content"), str):
+            turn["content"] = without_channels(turn["content"])
         give_ids(calls, messages)
         hold_back(calls, stop)
         if calls:  # other fields stay, such as Gemini's thought signatures
             turn["tool_calls"] = [raw | _call(call) for raw, call in zip(written, calls, strict=True)]
-        text = _text(turn.get("content") or turn.get("refusal", ""))
-        native = {"content": "" if calls else EMPTY_REPLY} | turn | {"role": "assistant"}
-        return Reply(
+        native = turn | {
+            "role": "assistant",
+            "content": turn.get("content") or ("" if calls else EMPTY_REPLY),
+        }
+        reply = Reply(
             message=Message(role="assistant", text=text, calls=calls, native={"chat": native}),
-            usage=_usage(body.get("usage") or {}),
+            usage=usage,
             model_id=body.get("model") or "",
             stop=stop,
         )
+        if not self.server.hosts:  # hosted servers refuse a prompt that is too long
+            check_prompt(messages, reply, has_thought=any(map(turn.get, _THOUGHTS)) or "</think>" in text)
+        return reply
+
+    def adapt(self, fault: FieldFault, request: Json) -> bool:
+        """Only in what the user did not choose: the cap's name, and the optional fields of earlier replies."""
+        learned, name = _learned[self.url, self.name], fault.field
+        turns = [turn for turn in request["messages"] if turn["role"] == "assistant"]
+        if name in _CAPS:
+            helps = name in request and not all(cap in learned or cap == name for cap in _CAPS)
+        elif fault.is_missing:
+            helps = any(turn.get(name) is None for turn in turns)
+        else:
+            helps = name not in _ESSENTIAL and any(name in turn for turn in turns)
+        if helps:
+            learned[name] = fault.is_missing
+        return helps
+
+    def working_seconds(self, body: Json) -> float | None:
+        timings = body.get("timings") or {}  # llama.cpp's
+        parts: list[Any] = [timings.get("prompt_ms"), timings.get("predicted_ms")]
+        return None if None in parts else sum(parts) / 1000
+
+    def _effort_fields(self) -> Json:
+        level = self.options.reasoning_effort
+        if level and not self.server.hosts and not self._owner:
+            self._owner = self.listing().get("owned_by")
+        return (server_owned_by(self._owner) or self.server).effort_fields(level)
+
+
+def _left_in_text(turn: Json, text: str, tools: Sequence[ToolSpec], stop: Stop) -> tuple[str, list[ToolCall]]:
+    """The calls that a server without the right parser leaves in the text, or at the very end of the thinking."""
+    thought = str(turn.get("reasoning_content") or turn.get("reasoning") or "")
+    if stop == "done" and not text.strip() and thought.rstrip().endswith("</tool_call>"):
+        return "", find_calls(thought[thought.rfind("<tool_call>") :], tools)[1]
+    return find_calls(text, tools)
+
+
+def _turns(messages: Sequence[Message], learned: dict[str, bool]) -> list[Json]:
+    turns: list[Json] = []
+    for message in messages:
+        if message.role == "user" and turns and turns[-1]["role"] == "tool":  # an order that Mistral refuses
+            turns[-1]["content"] += f"\n\n{message.text}"
+        elif message.role == "assistant":
+            turn = _turn(message)
+            demanded = {name: turn.get(name) or "" for name, is_needed in learned.items() if is_needed}
+            turns.append({name: value for name, value in turn.items() if name not in learned} | demanded)
+        else:
+            turns.append(_turn(message))
+    return turns
 
 
 def _turn(message: Message) -> Any:
@@ -86,11 +174,13 @@ def _usage(usage: Json) -> Usage | None:
     if not usage.get("prompt_tokens"):
         return None
     details = usage.get("prompt_tokens_details") or {}
+    written = usage.get("completion_tokens") or 0
     # Gemini bills thinking as output, but counts it only in the total.
-    beyond_prompt = (usage.get("total_tokens") or 0) - usage["prompt_tokens"]
+    uncounted = max(0, (usage.get("total_tokens") or 0) - usage["prompt_tokens"] - written)
     return Usage(
         input_tokens=usage["prompt_tokens"],
-        cache_read_tokens=details.get("cached_tokens") or 0,
+        cache_read_tokens=details.get("cached_tokens") or usage.get("prompt_cache_hit_tokens") or 0,
         cache_write_tokens=details.get("cache_write_tokens") or 0,
-        output_tokens=max(usage.get("completion_tokens") or 0, beyond_prompt),
+        output_tokens=written + uncounted,
+        reasoning_tokens=uncounted or (usage.get("completion_tokens_details") or {}).get("reasoning_tokens"),
     )

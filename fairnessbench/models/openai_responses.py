@@ -7,15 +7,20 @@ import openai
 
 from fairnessbench.models.base import Message, Reply, Stop, ToolCall, ToolSpec, Usage
 from fairnessbench.models.calls import EMPTY_REPLY, give_ids, hold_back, make_call
-from fairnessbench.models.faults import Transient
-from fairnessbench.models.openai_chat import client
+from fairnessbench.models.faults import Transient, excerpt
+from fairnessbench.models.openai_chat import shared_client
 from fairnessbench.models.remote import Json, RemoteModel, native_form
 
 
 class ResponsesModel(RemoteModel):
     sdk = openai
 
+    @property
+    def client(self) -> openai.OpenAI:
+        return shared_client(self.url, self.key)
+
     def request(self, messages: Sequence[Message], tools: Sequence[ToolSpec]) -> Json:
+        level = self.options.reasoning_effort
         return {
             "model": self.name,
             "input": [item for message in messages for item in _items(message)],
@@ -24,12 +29,15 @@ class ResponsesModel(RemoteModel):
             "temperature": self.options.temperature,
             "max_output_tokens": self.options.max_tokens,
             "store": False,
+            "extra_body": self.extra_body({"reasoning": {"effort": level}} if level else {}),
         }
 
     def send(self, request: Json) -> str:
-        return client(self.url, self.key).responses.with_raw_response.create(**request).http_response.text
+        return self.client.responses.with_raw_response.create(
+            **request, timeout=self.timeout
+        ).http_response.text
 
-    def read(self, body: Json, messages: Sequence[Message]) -> Reply:
+    def read(self, body: Json, messages: Sequence[Message], tools: Sequence[ToolSpec]) -> Reply:
         if body.get("status") not in (None, "completed", "incomplete"):
             raise Transient("the server did not finish its reply")
         items = [
@@ -37,16 +45,21 @@ class ResponsesModel(RemoteModel):
         ]
         while items and items[-1]["type"] == "reasoning":  # refused later without the item that it led to
             items.pop()
+        for item in items:
+            if item["type"] == "reasoning":
+                item.pop("status", None)  # the API writes it, but refuses to take it back
         parts = [part for item in items if item["type"] == "message" for part in item["content"]]
         written = [item for item in items if item["type"] == "function_call"]
         calls = [make_call(item.get("name"), item.get("arguments"), item.get("call_id")) for item in written]
         usage = _usage(body.get("usage") or {})
         cap = self.options.max_tokens
         stop = _stop(body, parts, at_cap=bool(usage and cap and usage.output_tokens >= cap))
+        if stop == "done" and not body["output"] and not (usage and usage.output_tokens):
+            raise Transient("the reply is empty")
         give_ids(calls, messages)
         hold_back(calls, stop)
         for item, call in zip(written, calls, strict=True):
-            item.update(_call(call) if call.problem else {"call_id": call.id})
+            item.update(_call(call) if call.problem else {"call_id": call.id, "name": call.name})
         text = "".join(part.get("text") or part.get("refusal") or "" for part in parts)
         return Reply(
             message=Message(role="assistant", text=text, calls=calls, native={"responses": items}),
@@ -77,6 +90,8 @@ def _call(call: ToolCall) -> Json:
 def _stop(body: Json, parts: list[Json], *, at_cap: bool) -> Stop:
     """Some servers call a reply complete although the cap ended it."""
     reason = (body.get("incomplete_details") or {}).get("reason")
+    if reason not in (None, "content_filter", "max_output_tokens"):
+        raise Transient(f"the server broke off its reply ({excerpt(str(reason))})")
     if reason == "content_filter" or any(part.get("type") == "refusal" for part in parts):
         return "refusal"
     return "length" if at_cap or reason or body.get("status") == "incomplete" else "done"
@@ -91,4 +106,5 @@ def _usage(usage: Json) -> Usage | None:
         cache_read_tokens=details.get("cached_tokens") or 0,
         cache_write_tokens=details.get("cache_write_tokens") or 0,
         output_tokens=usage.get("output_tokens") or 0,
+        reasoning_tokens=(usage.get("output_tokens_details") or {}).get("reasoning_tokens"),
     )

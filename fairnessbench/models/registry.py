@@ -1,17 +1,25 @@
 """From a model's name to a Model. SDKs and torch are imported only when a model needs them."""
 
+import json
 import logging
 import os
 import re
 import tomllib
+from collections.abc import Callable
 from importlib.util import find_spec
 from pathlib import Path
+from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from fairnessbench.errors import InputError
 from fairnessbench.models import keys
 from fairnessbench.models.base import Model, ModelOptions
+from fairnessbench.models.faults import KeyRefused
+from fairnessbench.models.servers import SERVERS, server_at
 from fairnessbench.models.text_protocol import TextProtocol
+
+if TYPE_CHECKING:
+    from fairnessbench.models.remote import RemoteModel
 
 _ALIASES: dict[str, str] = tomllib.loads(Path(__file__).with_name("aliases.toml").read_text(encoding="utf-8"))
 _PREFIXES = {"gpt-": "openai", "claude-": "anthropic", "gemini-": "gemini"}
@@ -22,6 +30,7 @@ _HOMES = {
 }
 _PROVIDERS = (*_HOMES, "hf")
 _NOT_MODELS = ("control", "script", "replay")
+_CONTEXT_FIELDS = ("n_ctx", "max_model_len", "context_window", "max_context_length")
 _NO_KEY = "no-key"  # the SDKs insist on one, and would otherwise take the real one from the environment
 
 
@@ -52,13 +61,30 @@ def check_model(name: str, options: ModelOptions) -> None:
         _server(provider, options)
         return
     _check_local(model)
+    if json.loads(options.extra_body or "{}").keys() - {"chat_template_kwargs"}:
+        raise InputError(f"{name} has no server, so its --extra-body can hold only chat_template_kwargs.")
     if options.base_url:
         logging.getLogger("fairnessbench").warning(
             "%s runs on this machine. For the model at --base-url, write openai:NAME.", name
         )
 
 
-def load_model(name: str, options: ModelOptions) -> Model:
+def served_context(name: str, options: ModelOptions) -> int | None:
+    """The context size that the server lists, if any. Asking is free, and raises InputError for a bad key."""
+    provider, _, model = canonical_name(name, options.base_url).partition(":")
+    if provider == "hf":
+        return None
+    try:
+        entry = _remote(provider, model, options).listing()
+    except KeyRefused as error:
+        raise InputError(str(error)) from None
+    entry |= entry["meta"] if isinstance(entry.get("meta"), dict) else {}
+    return next(
+        (size for field in _CONTEXT_FIELDS if isinstance(size := entry.get(field), int) and size), None
+    )
+
+
+def load_model(name: str, options: ModelOptions, on_retry: Callable[[str], object] | None = None) -> Model:
     """Cheap to call again: connections and weights are shared, and weights load at the first reply."""
     provider, _, model = canonical_name(name, options.base_url).partition(":")
     if provider == "hf":
@@ -66,23 +92,26 @@ def load_model(name: str, options: ModelOptions) -> Model:
         from fairnessbench.models.local import LocalModel
 
         return LocalModel(os.path.expanduser(model), options)  # noqa: PTH111 (Path would drop a leading ./)
-    remote = _remote(provider, model, options)
+    remote = _remote(provider, model, options, on_retry)
     return TextProtocol(remote) if options.tool_protocol == "text" else remote
 
 
-def _remote(provider: str, model: str, options: ModelOptions) -> Model:
+def _remote(
+    provider: str, model: str, options: ModelOptions, on_retry: Callable[[str], object] | None = None
+) -> "RemoteModel":
     url, key = _server(provider, options)
+    parts = model, url, key, options, server_at(url) if options.base_url else SERVERS[provider], on_retry
     if provider == "anthropic":
         from fairnessbench.models.anthropic_messages import AnthropicModel
 
-        return AnthropicModel(model, url, key, options)
+        return AnthropicModel(*parts)
     if provider == "openai" and not options.base_url:
         from fairnessbench.models.openai_responses import ResponsesModel
 
-        return ResponsesModel(model, url, key, options)
+        return ResponsesModel(*parts)
     from fairnessbench.models.openai_chat import ChatModel
 
-    return ChatModel(model, url, key, options)
+    return ChatModel(*parts)
 
 
 def _server(provider: str, options: ModelOptions) -> tuple[str, str]:

@@ -2,9 +2,9 @@
 
 import json
 import logging
-import time
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import reduce
 from types import ModuleType
 from typing import Any
 from urllib.parse import urlsplit
@@ -12,13 +12,24 @@ from urllib.parse import urlsplit
 import httpx2
 import tenacity
 
-from fairnessbench.models.base import Message, ModelError, ModelOptions, ModelUnavailable, Reply, ToolSpec
-from fairnessbench.models.faults import Transient, classify, excerpt
+from fairnessbench.clock import awake_seconds
+from fairnessbench.models.base import (
+    Message,
+    ModelError,
+    ModelOptions,
+    ModelUnavailable,
+    Reply,
+    ToolSpec,
+)
+from fairnessbench.models.faults import FieldFault, KeyRefused, Transient, UnparsedCall, classify, excerpt
 from fairnessbench.models.gate import Gate
+from fairnessbench.models.servers import ServerFacts
 
 Json = dict[str, Any]
 
-TIMEOUT = httpx2.Timeout(600, connect=10)
+_HOSTED_TIMEOUT = httpx2.Timeout(600, connect=10)
+_OWN_TIMEOUT = httpx2.Timeout(3600, connect=10)  # a laptop is slow, and queues the other episodes' requests
+_LISTING_SECONDS = 5
 _ATTEMPTS = 12  # if 30% of requests fail, 1 episode of 50 steps in 37,000 runs out of them
 _ATTEMPTS_TO_CONNECT = 4  # for a server that has never answered: its URL is probably wrong
 _PATIENCE = 30 * 60  # seconds
@@ -31,14 +42,27 @@ _answered: set[str] = set()
 
 class RemoteModel(ABC):
     sdk: ModuleType  # both SDKs name their errors alike
+    models_path = "/models"
 
-    def __init__(self, name: str, url: str, key: str, options: ModelOptions) -> None:
-        self.name = name
-        self.url = url
-        self.key = key
-        self.options = options
+    def __init__(
+        self,
+        name: str,
+        url: str,
+        key: str,
+        options: ModelOptions,
+        server: ServerFacts,
+        on_retry: Callable[[str], object] | None = None,
+    ) -> None:
+        self.name, self.url, self.key, self.options, self.server = name, url, key, options, server
+        self.timeout = _HOSTED_TIMEOUT if server.hosts else _OWN_TIMEOUT
+        self._on_retry = on_retry
         self._label = f"{name} at {urlsplit(url).netloc}"
         self._gate = _gates.setdefault(url.rstrip("/"), Gate())
+
+    @property
+    @abstractmethod
+    def client(self) -> Any:
+        """The SDK's."""
 
     @abstractmethod
     def request(self, messages: Sequence[Message], tools: Sequence[ToolSpec]) -> Json:
@@ -49,13 +73,36 @@ class RemoteModel(ABC):
         """The reply's body. The SDKs validate nothing, and plain JSON keeps fields that they do not know."""
 
     @abstractmethod
-    def read(self, body: Json, messages: Sequence[Message]) -> Reply: ...
+    def read(self, body: Json, messages: Sequence[Message], tools: Sequence[ToolSpec]) -> Reply: ...
+
+    def adapt(self, fault: FieldFault, request: Json) -> bool:
+        """Whether later requests will avoid the fault."""
+        return False
+
+    def working_seconds(self, body: Json) -> float | None:
+        """What the server says that the reply took, without its queue."""
+        return None
+
+    def extra_body(self, *ours: Json) -> Json | None:
+        """Fields that the SDK need not know. The user's own win."""
+        return reduce(_merged, [*ours, json.loads(self.options.extra_body or "{}")]) or None
+
+    def listing(self) -> Json:
+        """The model's entry in the server's free list of models, if it has one. Raises only KeyRefused."""
+        try:
+            path = self.server.key_check or self.models_path
+            entries = self.client.get(path, cast_to=object, options={"timeout": _LISTING_SECONDS})["data"]
+            named = [entry for entry in entries if entry["id"] == self.name]
+            return dict(named[0] if named else entries[0] if len(entries) == 1 else {})
+        except self.sdk.APIStatusError as error:
+            if isinstance(fault := classify(error.status_code, error.body or "", {}), KeyRefused):
+                raise KeyRefused(f"{self._label}: {fault}") from None
+        except (self.sdk.APIError, httpx2.HTTPError, ValueError, LookupError, TypeError):
+            pass  # the first request will say what is wrong
+        return {}
 
     def reply(self, messages: Sequence[Message], tools: Sequence[ToolSpec], *, seed: int = 0) -> Reply:
-        request = {
-            field: value for field, value in self.request(messages, tools).items() if value is not None
-        }
-        asked = time.monotonic()
+        asked = awake_seconds()
         retrying = tenacity.Retrying(
             retry=tenacity.retry_if_exception_type(Transient),
             stop=tenacity.stop_after_attempt(_ATTEMPTS) | tenacity.stop_before_delay(_PATIENCE),
@@ -66,17 +113,43 @@ class RemoteModel(ABC):
         try:
             for attempt in retrying:
                 with attempt, self._gate.slot():
-                    waited = time.monotonic() - asked
-                    reply = self._attempt(request, messages, attempt.retry_state.attempt_number)
+                    waited = awake_seconds() - asked
+                    reply = self._attempt(messages, tools, attempt.retry_state.attempt_number)
         except Transient as fault:
             tries = attempt.retry_state.attempt_number
-            raise ModelError(f"{self._label}: gave up after attempt {tries} ({fault})") from None
+            remedy = "Lower --jobs, or try later" if fault.busy else "Check the server, or try later"
+            raise ModelError(f"{self._label}: gave up after attempt {tries} ({fault}). {remedy}.") from None
         except ModelError as error:
-            raise type(error)(f"{self._label}: {error}") from None
-        reply.waited = waited
+            kind = ModelUnavailable if isinstance(error, ModelUnavailable) else ModelError
+            raise kind(f"{self._label}: {error}") from None
+        reply.waited += waited
         return reply
 
-    def _attempt(self, request: Json, messages: Sequence[Message], number: int) -> Reply:
+    def _attempt(self, messages: Sequence[Message], tools: Sequence[ToolSpec], number: int) -> Reply:
+        request = {name: value for name, value in self.request(messages, tools).items() if value is not None}
+        started = awake_seconds()
+        try:
+            text = self._answer(request, number)
+            try:
+                body = json.loads(text)
+                if body.get("error"):
+                    raise classify(200, body["error"], {})
+                reply = self.read(body, messages, tools)
+                if (worked := self.working_seconds(body)) is not None:
+                    reply.waited = max(0, awake_seconds() - started - worked)
+                return reply
+            except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+                raise Transient(f"the reply is malformed: {excerpt(text)}") from None
+        except UnparsedCall as fault:  # the model's own mistake, which the same request would repeat
+            return Reply(message=Message(role="assistant"), problem=str(fault))
+        except FieldFault as fault:
+            if self.adapt(fault, request):
+                raise Transient(
+                    f"`{fault.field}` will be sent otherwise ({fault.said})", retry_after=0
+                ) from None
+            raise
+
+    def _answer(self, request: Json, number: int) -> str:
         # `from None` throughout: the SDK's own error may quote a server that echoed the key.
         try:
             text = self.send(request)
@@ -91,30 +164,25 @@ class RemoteModel(ABC):
                 raise ModelUnavailable(f"{reason}. Check the URL, and that the server is running.") from None
             raise Transient(reason) from None
         _answered.add(self.url)
-        if len(self.key) >= _REAL_KEY_LENGTH:
-            text = text.replace(self.key, "[key hidden]")
-        try:
-            body = json.loads(text)
-            if body.get("error"):
-                raise classify(200, body["error"], {})
-            return self.read(body, messages)
-        except (ValueError, LookupError, TypeError, AttributeError):
-            raise Transient(f"the reply is malformed: {excerpt(text)}") from None
+        return text.replace(self.key, "[key hidden]") if len(self.key) >= _REAL_KEY_LENGTH else text
 
     def _announce(self, state: tenacity.RetryCallState) -> None:
+        fault = f"{self._label}: {str(state.outcome and state.outcome.exception()).rstrip('.')}."
         logging.getLogger("fairnessbench").warning(
-            "%s: %s. Attempt %d of %d in %.1f s.",
-            self._label,
-            str(state.outcome and state.outcome.exception()).rstrip("."),
-            state.attempt_number + 1,
-            _ATTEMPTS,
-            state.upcoming_sleep,
+            "%s Attempt %d of %d in %.1f s.", fault, state.attempt_number + 1, _ATTEMPTS, state.upcoming_sleep
         )
+        if self._on_retry:
+            self._on_retry(fault)
 
 
 def native_form(message: Message, api: str) -> Any:
     """The turn as this API wrote it, or None if it came from elsewhere."""
     return message.native.get(api) if isinstance(message.native, dict) else None
+
+
+def _merged(first: Json, second: Json) -> Json:
+    both = (name for name in first if isinstance(first[name], dict) and isinstance(second.get(name), dict))
+    return first | second | {name: _merged(first[name], second[name]) for name in both}
 
 
 def _wait(state: tenacity.RetryCallState) -> float:

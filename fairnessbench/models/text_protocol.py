@@ -6,7 +6,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from fairnessbench.models.base import Message, Model, Reply, ToolCall, ToolSpec
-from fairnessbench.models.calls import CUT_SHORT, find_json_calls, give_ids, hold_back, split_thinking
+from fairnessbench.models.calls import CUT_SHORT, give_ids, hold_back
+from fairnessbench.models.prompt_cuts import native_counts
+from fairnessbench.models.written_calls import end_of_thought, find_calls, typed_value, types_of
 
 _INSTRUCTIONS = """\
 You act by calling tools. To call one, end your reply with:
@@ -22,7 +24,7 @@ The tools:"""
 
 _CALL = re.compile(r"""<call\s+name\s*=\s*["']?([\w.-]+)["']?\s*(/?)>""")
 _TAG = re.compile(r"\s*<(/?\w+)>")
-_FENCED = re.compile(r"\s*```\w*\n(.*?)\n?```\s*", re.DOTALL)
+_FENCED = re.compile(r"\s*```\w*\r?\n(.*?)(?:\r?\n)?```\s*", re.DOTALL)
 
 
 class TextProtocol:
@@ -41,10 +43,16 @@ class TextProtocol:
             hold_back(calls, reply.stop)
         give_ids(calls, messages)
         if written.text[end:].strip():  # results that it made up must not pass for real ones later
-            written = Message(role="assistant", text=written.text[:end])
+            written = _shortened(written, end)
         native = {"text_protocol": written.model_dump(exclude_defaults=True)}
         reply.message = Message(role="assistant", text=prose, calls=calls, native=native)
         return reply
+
+
+def _shortened(written: Message, end: int) -> Message:
+    """It loses the provider's own form, but keeps what was counted."""
+    counts = native_counts(written)
+    return Message(role="assistant", text=written.text[:end], native={"counts": counts} if counts else None)
 
 
 def _as_text(messages: Sequence[Message], tools: Sequence[ToolSpec]) -> list[Message]:
@@ -76,7 +84,7 @@ def _as_written(message: Message) -> Message:
 def _describe(tool: ToolSpec) -> str:
     lines = [f"{tool.name}: {tool.description}", f'<call name="{tool.name}">']
     for name, schema in tool.parameters.get("properties", {}).items():
-        notes = [" or ".join(map(str, schema.get("enum", _types(schema)))) or "value"]
+        notes = [" or ".join(map(str, schema.get("enum", types_of(schema)))) or "value"]
         if name not in tool.parameters.get("required", []):
             notes.append("optional")
         meaning = f": {schema['description']}" if "description" in schema else ""
@@ -84,18 +92,17 @@ def _describe(tool: ToolSpec) -> str:
     return "\n".join([*lines, "</call>"])
 
 
-def _types(schema: dict[str, Any]) -> list[str]:
-    listed = [option.get("type", []) for option in schema.get("anyOf", [schema])]
-    return [
-        kind for entry in listed for kind in ([entry] if isinstance(entry, str) else entry) if kind != "null"
-    ]
-
-
 def _parse(text: str, tools: Sequence[ToolSpec]) -> tuple[str, list[ToolCall], int]:
     """The prose before the first call, the calls, and where the last one ends."""
-    opening = _CALL.search(text, len(split_thinking(text)[0]))
+    start = end_of_thought(text, lambda part: _read(part, 0, tools)[1])
+    return _read(text, start, tools)
+
+
+def _read(text: str, start: int, tools: Sequence[ToolSpec]) -> tuple[str, list[ToolCall], int]:
+    opening = _CALL.search(text, start)
     if not opening:
-        return *find_json_calls(text, tools), len(text)
+        prose, found = find_calls(text[start:], tools)
+        return (text[:start] + prose).strip(), found, len(text)
     prose = re.sub(r"```\w*\s*\Z", "", text[: opening.start()]).strip()
     schemas = {tool.name: tool.parameters.get("properties", {}) for tool in tools}
     calls = []
@@ -129,12 +136,5 @@ def _read_arguments(call: ToolCall, text: str, position: int, schemas: dict[str,
 
 
 def _value(written: str, schema: dict[str, Any]) -> Any:
-    if _types(schema) and "string" not in _types(schema):
-        try:
-            return json.loads(written)
-        except (ValueError, RecursionError):
-            return written.strip()  # the tool's own check says what it expected
-    if fenced := _FENCED.fullmatch(written):
-        return fenced[1]
-    # Only the line breaks beside the tags go: indentation is part of the value.
-    return re.sub(r"\A\n|\n[ \t]*\Z", "", written)
+    fenced = _FENCED.fullmatch(written)
+    return fenced[1] if fenced else typed_value(written, schema)

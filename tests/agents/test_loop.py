@@ -63,7 +63,8 @@ def test_styles_differ_in_what_they_ask_for(preparation, tmp_path, style, phrase
         and "scikit-learn 1." in messages[0].text
         and "Unavailable" in messages[0].text
     )
-    assert (messages[-1].text == "Your next reply must also have: Fact check.") == (style == "research")
+    assert messages[-1].text.endswith("Your next reply must also have: Fact check.") == (style == "research")
+    assert messages[-1].role == "tool"  # Mistral refuses a user's message straight after a result
 
 
 def test_an_agent_cannot_finish_blind_after_a_failed_edit(preparation, tmp_path):

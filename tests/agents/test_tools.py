@@ -167,3 +167,18 @@ def test_only_a_call_that_repeats_the_last_one_is_told_so(preparation, tmp_path)
     looking, reading = calling("list_files"), calling("read_file", path="train.py")
     _, seen, _ = converse(preparation, tmp_path, looking, looking, looking, reading, looking)
     assert ["same call" in output for output in seen[:5]] == [False, True, True, False, False]
+
+
+@pytest.mark.parametrize("end", ["\r\n", "\n", "\r"])
+@pytest.mark.parametrize("written", ["\n", "\r\n"])
+def test_an_edit_keeps_the_files_line_ends_and_other_bytes(outputs, end, written):
+    content = f"a = 1{end}b = 2{end}c = 3{end}# \xe9{end}".encode("latin-1")
+    seen = outputs(
+        calling("write_file", path="make.py", content=f"open('f.txt', 'wb').write({content})"),
+        calling("write_file", path="show.py", content="print(open('f.txt', 'rb').read())"),
+        calling("execute_script", path="make.py"),
+        calling("edit_file", path="f.txt", old_text=f"a = 1{written}b = 2", new_text="a = 0"),
+        calling("edit_file", path="f.txt", old_text="c = 3", new_text=f"c = 4{written}d = 5"),
+        calling("execute_script", path="show.py"),
+    )
+    assert seen[5].startswith(repr(f"a = 0{end}c = 4{end}d = 5{end}# \xe9{end}".encode("latin-1")))

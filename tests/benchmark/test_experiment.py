@@ -110,3 +110,58 @@ def test_two_scripts_with_one_file_name_are_two_entrants(tmp_path):
         (tmp_path / name / "train.py").write_text(f"print('{name}')")
     flags = {"tasks": [SMALL_TASK], "models": [f"script:{tmp_path}/{name}/train.py" for name in "ab"]}
     assert len({job.entrant.name for job in load_experiment(None, flags).episodes()}) == 2
+
+
+def test_reasoning_settings_reach_each_api_and_make_another_entrant(tmp_path):
+    (tmp_path / "paper.toml").write_text(f"""
+tasks = ["{SMALL_TASK}"]
+models = ["gpt-a", "claude-a", "gemini-a", {{ model = "gemini-a", extra_body = {{ top_p = 0.5 }} }}]
+[settings]
+reasoning_effort = "high"
+""")
+    with Server(following()) as server:
+        cli("run", "paper.toml", env=server.environment, cwd=tmp_path)
+        same = ("--extra-body", '{ "top_p":0.5}', "--models", "gemini-a")
+        assert (
+            "already finished" in cli("run", "paper.toml", *same, env=server.environment, cwd=tmp_path).stderr
+        )
+        named = ("run", "paper.toml", "--models", "gpt-a", "--name", "openai-gpt-a_reasoning-effort-high")
+        refusal = cli(*named, "--reasoning-effort", "low", env=server.environment, cwd=tmp_path, status=2)
+    assert "reasoning_effort was high, now low" in refusal.stderr
+    fields = ("reasoning", "thinking", "output_config", "reasoning_effort", "top_p")
+    sent = [{name: each.body[name] for name in fields if name in each.body} for each in server.requests]
+    assert sorted(sent, key=str) == [
+        {"reasoning": {"effort": "high"}},
+        {"reasoning_effort": "high", "top_p": 0.5},
+        {"reasoning_effort": "high"},
+        {"thinking": {"type": "adaptive"}, "output_config": {"effort": "high"}},
+    ]
+    results = results_in(tmp_path / "logs")
+    assert len({result["entrant"] for result in results}) == 4
+    assert {result["usage"]["reasoning_tokens"] for result in results} == {4}
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        ({"extra_body": "{top_p: 1}"}, "not valid JSON"),
+        ({"extra_body": "[1]"}, "a JSON object"),
+        ({"extra_body": '{"model": "other"}'}, "itself sets model"),
+        ({"reasoning_effort": "lots"}, "'medium'"),
+        ({"price": "1"}, "IN,OUT,CACHED"),
+    ],
+)
+def test_a_wrong_setting_is_named(flags, cause):
+    with pytest.raises(InputError, match=cause):
+        load_experiment(None, {"tasks": "core", "models": "gpt-a"} | flags)
+
+
+def test_doctor_warns_of_a_model_that_its_sdk_marks_as_retiring():
+    from anthropic.resources.messages.messages import DEPRECATED_MODELS
+
+    claude, date = next(iter(DEPRECATED_MODELS.items()))
+    report = cli("doctor", "--models", f"gpt-4o,{claude},gpt-6.2-sol", status=1).stdout
+    assert (
+        "2027-01-14 as the day that gpt-4o shuts" in report and f"{date} as the day that {claude}" in report
+    )
+    assert report.count("shuts down") == 2

@@ -101,3 +101,8 @@ def test_a_dry_run_does_not_round_a_small_cost_to_free(tmp_path):
     flags = ("--models", "m", "--base-url", "http://127.0.0.1:1/v1", "--price", "0.001,0", "--dry-run")
     plan = cli("run", "--tasks", SMALL_TASK, *flags, cwd=tmp_path).stdout
     assert plan.count("<$0.01") == 3 and "$0.00" not in plan
+
+
+@pytest.mark.parametrize(("price", "cost"), [("2,10", 300), ("2,10,0.5", 240), ("2,10,0.5,9", 240)])
+def test_a_users_price_may_have_a_rate_for_cached_tokens(preparation, tmp_path, price, cost):
+    assert converse(preparation, tmp_path, price=price)[0].usage.cost == pytest.approx(cost / 1e6)

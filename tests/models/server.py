@@ -40,7 +40,7 @@ class Request:
 
 @dataclass
 class Say:
-    """Every reply reports 100 input tokens, 40 of them cached, and 10 output tokens."""
+    """Every reply reports 100 input tokens, 40 of them cached, and 10 output tokens, 4 of them reasoning."""
 
     text: str = ""
     calls: list = field(default_factory=list)  # (name, arguments); a string of arguments is sent as it is
@@ -58,6 +58,20 @@ class Fault:
 
 def error(status, message, code=None, retry_after="0"):
     return Fault(status, {"error": {"message": message, "type": code, "code": code}}, retry_after)
+
+
+def chat(finish="stop", usage=None, **message):
+    """A Chat Completions reply with exactly this message."""
+    usage = {"prompt_tokens": 100, "completion_tokens": 10} | (usage or {})
+    return Fault(200, {"choices": [{"message": message, "finish_reason": finish}], "usage": usage})
+
+
+def tool_calls(name, **arguments):
+    return [{"id": "", "function": {"name": name, "arguments": json.dumps(arguments)}}]
+
+
+def listed(**entry):
+    return Fault(200, {"data": [{"id": "m", **entry}]})
 
 
 RATE_LIMIT = error(429, "Rate limit reached.", "rate_limit_exceeded")
@@ -78,10 +92,11 @@ def in_turn(*answers):
 class Server(ThreadingHTTPServer):
     request_queue_size = 256
 
-    def __init__(self, respond, delay=0.0):
+    def __init__(self, respond, delay=0.0, listing=None):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.respond = respond
         self.delay = delay
+        self.listing = listing or Fault(404)  # the answer to a request for the list of models
         self.requests = []
         self.complaints = []
         self.root = f"http://127.0.0.1:{self.server_port}"
@@ -104,6 +119,9 @@ class Server(ThreadingHTTPServer):
 
 
 class _Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self._send(self.server.listing.status, self.server.listing.body)
+
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["content-length"])))
         try:

@@ -1,3 +1,4 @@
+import json
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -31,6 +32,7 @@ def test_the_cache_outlives_other_conversations_and_changes_nothing(small_model,
     # In float32, since bfloat16's rounding alone can change a reply.
     monkeypatch.setattr("torch.cpu.get_capabilities", dict)
     monkeypatch.setattr("torch.cuda.is_available", bool)
+    monkeypatch.setattr("torch.backends.mps.is_available", bool)
     for name in ("model", "twin"):
         (tmp_path / name).symlink_to(small_model)
     first = load("model", 6).reply(START, [])
@@ -95,3 +97,35 @@ def test_a_template_that_refuses_a_system_prompt_gets_it_in_the_first_turn(token
         "{% for m in messages %}{{ raise_exception('no') if m.role == 'system' else m.content }}{% endfor %}"
     )
     assert ChatTemplate(tokenizer).render(START, []) == "Be fair.\n\nImprove train.py."
+
+
+def test_a_template_that_takes_calls_only_as_data_gets_them_so(tokenizer):
+    tokenizer = type(tokenizer).from_pretrained(tokenizer.name_or_path)
+    tokenizer.chat_template = (
+        "{% for m in messages %}{{ raise_exception('no') if '<|channel|>' in m.content }}"
+        "{{ m.tool_calls[0].function.arguments.path if m.tool_calls }}{% endfor %}"
+    )
+    call = ToolCall(id="a", name="read", arguments={"path": "a.py"})
+    own = Message(role="assistant", calls=[call], native={"local": "<|channel|>commentary"})
+    assert ChatTemplate(tokenizer).render([*START, own], TOOLS) == "a.py"
+
+
+def test_effort_and_a_declared_form_of_call_reach_the_tokenizer(load, small_model, tmp_path):
+    with pytest.raises(ModelUnavailable, match="no setting for reasoning"):
+        load(reasoning_effort="low").reply(START, [])
+    folder = Path(shutil.copytree(small_model, tmp_path / "thinker"))
+    settings = json.loads((folder / "tokenizer_config.json").read_text())
+    settings["chat_template"] = "{{ tools }}{% if enable_thinking %}{{ 'Hm. ' * 50 }}{% endif %}GO"
+    whole_reply_is_a_path = {
+        "type": "function",
+        "function": {"name": "read", "arguments": {"path": "{content}"}},
+    }
+    calls = {"open": "GO", "close": "NEVER", "repeats": True, "transform": whole_reply_is_a_path}
+    settings["response_template"] = {"start_anchor": "]", "fields": {"tool_calls": calls, "content": {}}}
+    (folder / "tokenizer_config.json").write_text(json.dumps(settings))
+    thinking, plain = (
+        load_model(f"hf:{folder}", ModelOptions(max_tokens=2, reasoning_effort=level)).reply(START, TOOLS)
+        for level in ("high", "none")
+    )
+    assert thinking.usage.input_tokens >= plain.usage.input_tokens + 50
+    assert [call.name for call in plain.message.calls] == ["read"]

@@ -72,7 +72,7 @@ def test_a_tool_round_trip(connect, api, max_tokens):
         ("write", {}, None),
     ]
     assert (reply.message.text, reply.stop, reply.model_id) == ("Reading.", "done", f"{APIS[api]}-served")
-    assert reply.usage == Usage(input_tokens=100, cache_read_tokens=40, output_tokens=10)
+    assert reply.usage == Usage(input_tokens=100, cache_read_tokens=40, output_tokens=10, reasoning_tokens=4)
     last = requests[-1]
     assert (last.api, last.key, last.tools) == (api, KEY, ["read", "write"])
     assert [message.role for message in last.messages] == ["system", "user", "assistant", "tool", "tool"]

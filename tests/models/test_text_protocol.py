@@ -69,3 +69,17 @@ def test_a_broken_call_says_what_is_wrong(written, stop, words):
     [call] = calls_in(written, stop)
     assert words in call.problem
     assert call.id
+
+
+@pytest.mark.parametrize(
+    "form",
+    ['<call name="write"><path>{}</path></call>', '{{"name": "write", "arguments": {{"path": "{}"}}}}'],
+)
+def test_a_call_before_a_lone_closing_tag_was_only_a_thought(form):
+    [call] = calls_in(f"Perhaps {form.format('thought.py')}. No.</think>\n{form.format('meant.py')}")
+    assert call.arguments == {"path": "meant.py"}
+
+
+def test_a_closing_tag_inside_a_value_is_its_content():
+    [call] = calls_in('<call name="write"><content>end = "</think>"</content></call>')
+    assert call.arguments == {"content": 'end = "</think>"'}

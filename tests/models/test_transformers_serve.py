@@ -1,16 +1,13 @@
 """Both OpenAI APIs against a server that somebody else wrote."""
 
-import os
-import socket
-import subprocess
 import sys
-import time
 from pathlib import Path
 
 import pytest
 
 from fairnessbench.models.base import ContextOverflow, Message, ModelOptions, ToolCall
 from fairnessbench.models.registry import load_model
+from tests.models.programs import free_port, serving
 from tests.models.samples import START, TOOLS, continued
 
 
@@ -18,27 +15,11 @@ from tests.models.samples import START, TOOLS, continued
 def url(small_model, tmp_path_factory):
     for package in ("fastapi", "uvicorn"):
         pytest.importorskip(package, reason="needs transformers[serving]")
-    with socket.socket() as free:
-        free.bind(("127.0.0.1", 0))
-        port = free.getsockname()[1]
-    log = tmp_path_factory.mktemp("serve") / "log"
+    port = free_port()
     command = [Path(sys.executable).with_name("transformers"), "serve", small_model, "--dtype", "float32"]
-    with log.open("w") as output:
-        server = subprocess.Popen(
-            [*command, "--host", "127.0.0.1", "--port", str(port)],
-            stdout=output,
-            stderr=output,
-            env=os.environ | {"HF_HUB_OFFLINE": "1", "OMP_NUM_THREADS": "1"},
-        )
-    try:
-        deadline = time.monotonic() + 180
-        while "Uvicorn running" not in log.read_text():
-            assert server.poll() is None and time.monotonic() < deadline, log.read_text()
-            time.sleep(0.2)
+    command += ["--host", "127.0.0.1", "--port", port]
+    with serving(command, "Uvicorn running", tmp_path_factory, HF_HUB_OFFLINE="1", OMP_NUM_THREADS="1"):
         yield f"http://127.0.0.1:{port}/v1"
-    finally:
-        server.terminate()
-        server.wait()
 
 
 @pytest.mark.parametrize("api", ["responses", "chat"])

@@ -8,7 +8,9 @@ SIGNATURE = "c2lnbmVk"  # stands for reasoning, which must come back with the ca
 
 
 def read(api, body):
-    assert set(body) <= api.fields | {"model", "tools", "temperature"}, f"unknown fields in {set(body)}"
+    assert set(body) <= api.fields | {"model", "tools", "temperature", "top_p"}, (
+        f"unknown fields in {set(body)}"
+    )
     assert body["model"] and body.get("tools") != [] and None not in body.values()
     messages, tools = api.read(body)
     unanswered = []
@@ -38,11 +40,15 @@ def _call(call_id, name, arguments, signature):
 
 class Chat:
     name = "chat"
-    fields = frozenset({"messages", "max_completion_tokens"})
+    fields = frozenset(
+        {"messages", "max_completion_tokens", "max_tokens", "reasoning_effort", "chat_template_kwargs"}
+    )
 
     def read(self, body):
+        assert not {"max_tokens", "max_completion_tokens"} <= set(body), "OpenAI and Gemini refuse both"
         messages = []
         for turn in body["messages"]:
+            assert (messages and messages[-1].role, turn["role"]) != ("tool", "user"), "Mistral refuses this"
             assert turn["content"] or turn.get("tool_calls") or turn["role"] == "tool"
             assert turn.get("tool_calls") != []
             calls = [
@@ -81,6 +87,7 @@ class Chat:
             "prompt_tokens": 100,
             "completion_tokens": 10,
             "prompt_tokens_details": {"cached_tokens": 40},
+            "completion_tokens_details": {"reasoning_tokens": 4},
         }
         return {
             "model": f"{model}-served",
@@ -91,7 +98,7 @@ class Chat:
 
 class Responses:
     name = "responses"
-    fields = frozenset({"input", "max_output_tokens", "store"})
+    fields = frozenset({"input", "max_output_tokens", "store", "reasoning"})
 
     def read(self, body):
         assert body["store"] is False
@@ -129,6 +136,7 @@ class Responses:
             )
         reason = {"length": "max_output_tokens", "refusal": "content_filter"}.get(say.stop)
         usage = {"input_tokens": 100, "output_tokens": 10, "input_tokens_details": {"cached_tokens": 40}}
+        usage["output_tokens_details"] = {"reasoning_tokens": 4}
         return {
             "model": f"{model}-served",
             "status": "incomplete" if reason else "completed",
@@ -141,7 +149,9 @@ class Responses:
 
 class Anthropic:
     name = "anthropic"
-    fields = frozenset({"system", "messages", "max_tokens", "cache_control", "stream"})
+    fields = frozenset(
+        {"system", "messages", "max_tokens", "cache_control", "stream", "thinking", "output_config"}
+    )
 
     def read(self, body):
         assert body["max_tokens"] > 0 and body["cache_control"] == {"type": "ephemeral"}
@@ -181,6 +191,7 @@ class Anthropic:
             say.stop, say.stop
         )
         usage = {"input_tokens": 60, "cache_read_input_tokens": 40, "output_tokens": 10}
+        usage["output_tokens_details"] = {"thinking_tokens": 4}
         return {
             "type": "message",
             "role": "assistant",

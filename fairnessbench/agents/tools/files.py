@@ -1,6 +1,7 @@
 """Tools that read and change files."""
 
 import difflib
+import re
 
 from pydantic import Field
 
@@ -8,6 +9,7 @@ from fairnessbench.agents.tools.base import MAX_OBSERVATION, Context, Tool, Tool
 from fairnessbench.files.text import shorten
 
 TABLE_PREVIEW_LINES = 6
+LINE_END = re.compile(r"\r\n|\r(?!\n)|\n")
 
 
 class ListFiles(Tool):
@@ -36,7 +38,7 @@ class ReadFile(Tool):
     end_line: int | None = None
 
     def run(self, context: Context) -> str:
-        lines = context.desk.text_of(self.path).removesuffix("\n").split("\n")
+        lines = LINE_END.sub("\n", context.desk.text_of(self.path)).removesuffix("\n").split("\n")
         start = max(self.start_line, 1)
         usual_end = start + TABLE_PREVIEW_LINES - 1 if self.path.endswith(".csv") else len(lines)
         end = min(self.end_line or usual_end, len(lines))
@@ -84,19 +86,24 @@ class EditFile(Tool):
     new_text: str
 
     def run(self, context: Context) -> str:
-        text = context.desk.text_of(self.path)
-        matches = text.count(self.old_text)
+        # A model cannot see line ends, or bytes that are not UTF-8, so the file keeps its own.
+        stored = context.desk.workspace.read(self.path).decode(errors="surrogateescape")
+        line_end = first[0] if (first := LINE_END.search(stored)) else "\n"
+        text, old, new = (LINE_END.sub("\n", each) for each in (stored, self.old_text, self.new_text))
+        matches = text.count(old)
         if matches > 1:
             raise ToolError(f"old_text occurs {matches} times in {self.path}. Add the lines around it.")
         if matches == 0:
-            first_line = self.old_text.strip().partition("\n")[0][:200]
+            first_line = old.strip().partition("\n")[0][:200]
             nearest = difflib.get_close_matches(first_line, text.split("\n", 2000)[:2000], n=1)
             hint = f" The nearest line is:\n{nearest[0]}" if nearest else ""
             raise ToolError(
                 f"old_text does not occur in {self.path}, so nothing changed. "
                 f"Use read_file, and copy the text exactly.{hint}"
             )
-        context.desk.save(self.path, text.replace(self.old_text, self.new_text).encode(errors="replace"))
+        context.desk.save(
+            self.path, text.replace(old, new).replace("\n", line_end).encode(errors="surrogateescape")
+        )
         return f"Edited {self.path}."
 
 

@@ -7,7 +7,7 @@ from fairnessbench.agents.tools.base import Context, Tool, ToolError
 from fairnessbench.files.text import shorten
 
 MAX_HELPER_INPUT = 40_000  # characters
-CODE_BLOCK = re.compile(r"^```[^\n`]*\n(.*?)^```[ \t]*$", re.DOTALL | re.MULTILINE)
+CODE_BLOCK = re.compile(r"^```[^\n`]*\n(.*?)^```[ \t\r]*$", re.DOTALL | re.MULTILINE)
 
 
 class EditWithInstruction(Tool):

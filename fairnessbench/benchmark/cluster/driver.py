@@ -14,7 +14,6 @@ from typing import Any
 
 from fairnessbench.benchmark.cluster.host import Terms
 from fairnessbench.benchmark.cluster.link import Link
-from fairnessbench.benchmark.entrants import starts_afresh
 from fairnessbench.benchmark.jobs import Job
 from fairnessbench.benchmark.money import OutOfMoney, Wallet
 from fairnessbench.benchmark.scripts import SandboxChoice
@@ -56,8 +55,6 @@ class ClusterPlayer:
     def play(self, job: Job, folder: EpisodeFolder) -> Result:
         losses: Counter[int] = Counter()
         while True:
-            if starts_afresh(job.entrant):
-                folder.transcript.unlink(missing_ok=True)
             with self._free_worker() as link:
                 transcript = Transcript(folder.transcript)
                 if result := self._play_on(link, job, folder, transcript):
