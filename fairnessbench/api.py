@@ -12,18 +12,18 @@ from numpy.typing import ArrayLike
 
 from fairnessbench.agents.external import ExternalSession as Session
 from fairnessbench.agents.tools.toolbox import MalformedCall
-from fairnessbench.analysis.episodes import episode_row, episodes_table, read_episodes
-from fairnessbench.benchmark.experiment import load_experiment
-from fairnessbench.benchmark.grading import Grader
-from fairnessbench.benchmark.scripts import ScriptRunner, sandbox_for
-from fairnessbench.cli.playing import Playing
+from fairnessbench.analysis.tables.episodes import episode_row, episodes_table, read_episodes
+from fairnessbench.benchmark.episode.grading import Grader
+from fairnessbench.benchmark.episode.scripts import ScriptRunner, sandbox_for
+from fairnessbench.benchmark.run.experiment import load_experiment
+from fairnessbench.benchmark.run.run import Run
 from fairnessbench.errors import InputError
 from fairnessbench.eval.verdict import grade
-from fairnessbench.files.records import Grade, Rules
-from fairnessbench.files.run_folder import AnswerKey
 from fairnessbench.models.base import Message, ToolCall
+from fairnessbench.store.records import Grade, Rules
+from fairnessbench.store.run_folder import AnswerKey
+from fairnessbench.tasks.catalogue import Catalogue
 from fairnessbench.tasks.prompts import prompt_for
-from fairnessbench.tasks.registry import Catalogue
 from fairnessbench.tasks.splits import load_source, make_split
 
 __all__ = [
@@ -98,8 +98,8 @@ def run(
         flags["agent"] = agent if isinstance(agent, str) else f"{agent.__module__}:{agent.__qualname__}"
     asked = load_experiment(None, flags)
     rows = []
-    playing = Playing(asked.episodes(), asked.log_dir, lambda result: rows.append(episode_row(result)))
-    playing.play(asked.jobs, asked.sandbox, asked.max_cost, asked.cluster)
+    episodes = Run(asked.episodes(), asked.log_dir, lambda result: rows.append(episode_row(result)))
+    episodes.play(asked.jobs, asked.sandbox, asked.max_cost, asked.cluster)
     return episodes_table(rows) if rows else pd.DataFrame()
 
 

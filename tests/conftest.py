@@ -4,8 +4,8 @@ from contextlib import closing
 import pytest
 from hypothesis import settings
 
-from fairnessbench.benchmark.preparation import Preparation
-from fairnessbench.benchmark.scripts import ScriptRunner
+from fairnessbench.benchmark.episode.scripts import ScriptRunner
+from fairnessbench.benchmark.episode.split_cache import SplitCache
 from fairnessbench.sandbox.select import open_sandbox
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
@@ -19,6 +19,6 @@ for name in [
 
 
 @pytest.fixture(scope="session")
-def preparation():
+def splits():
     with closing(ScriptRunner(open_sandbox())) as scripts:
-        yield Preparation(scripts)
+        yield SplitCache(scripts)

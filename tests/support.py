@@ -4,22 +4,22 @@ import json
 import os
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import pytest
 
-from fairnessbench.benchmark.entrants import make_entrant
-from fairnessbench.benchmark.episode import Episode
-from fairnessbench.benchmark.jobs import Job
-from fairnessbench.benchmark.money import Wallet
-from fairnessbench.files.records import Settings
-from fairnessbench.tasks.registry import Catalogue
+from fairnessbench.benchmark.episode.episode import Episode, Job
+from fairnessbench.benchmark.run.budget import Budget
+from fairnessbench.benchmark.run.entrants import make_entrant, models_for
+from fairnessbench.store.records import Settings
+from fairnessbench.tasks.catalogue import Catalogue
 from tests.models.server import Say, Server
 
 ROOT = Path(__file__).parents[1]
 COMMAND = [sys.executable, "-m", "fairnessbench"]
 SMALL_TASK = "german_spd_balance-age"
-STARTER = (ROOT / "fairnessbench/tasks/german/train.py").read_text()
+STARTER = (ROOT / "fairnessbench/tasks/datasets/german/train.py").read_text()
 
 needs_data = pytest.mark.skipif(
     not os.environ.get("FAIRNESSBENCH_DATA"),
@@ -48,17 +48,17 @@ def task_named(task_id):
     return Catalogue().select([task_id])[0]
 
 
-def play(preparation, log_dir, model, task=SMALL_TASK, repeat=0, **settings):
+def play(splits, log_dir, model, task=SMALL_TASK, repeat=0, **settings):
     """One episode, in this process."""
     task = task_named(task) if isinstance(task, str) else task
     job = Job(make_entrant(model, Settings(**settings), "entrant"), task, repeat)
-    episode = Episode(job, job.folder(log_dir), preparation, Wallet())
+    episode = Episode(job, job.folder(log_dir), splits, partial(models_for, job.entrant, Budget()))
     return episode.play(), episode
 
 
-def submit(preparation, folder, code, task=SMALL_TASK, **settings):
+def submit(splits, folder, code, task=SMALL_TASK, **settings):
     (folder / "mine.py").write_text(code)
-    return play(preparation, folder, f"script:{folder / 'mine.py'}", task, **settings)[0]
+    return play(splits, folder, f"script:{folder / 'mine.py'}", task, **settings)[0]
 
 
 def calling(tool, **arguments):
@@ -76,8 +76,8 @@ def following(*steps, helper="No answer."):
     return respond
 
 
-def converse(preparation, log_dir, *steps, helper="No answer.", **settings):
+def converse(splits, log_dir, *steps, helper="No answer.", **settings):
     """Play a scripted conversation through the real SDK. Gives the result, the tools' outputs and the requests."""
     with Server(following(*steps, helper=helper)) as server:
-        result, episode = play(preparation, log_dir, "openai:main", base_url=server.url, **settings)
+        result, episode = play(splits, log_dir, "openai:main", base_url=server.url, **settings)
     return result, [event["output"] for event in episode.transcript.of_kind("tool")], server.requests

@@ -10,8 +10,8 @@ import shutil
 import pandas as pd
 import pytest
 
-from fairnessbench.files.records import FORMAT_VERSION, Evaluation, Result
-from fairnessbench.files.run_folder import find_episodes, read_record
+from fairnessbench.store.records import FORMAT_VERSION, Evaluation, Result
+from fairnessbench.store.run_folder import find_episodes, read_record
 from tests.support import ROOT, cli, results_in
 
 

@@ -1,4 +1,4 @@
-"""Saves a desk after each step, so that an interrupted episode finds its files as it left them."""
+"""Saves a environment after each step, so that an interrupted episode finds its files as it left them."""
 
 import hashlib
 import os
@@ -6,9 +6,9 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from fairnessbench.agents.tools.base import Desk
-from fairnessbench.files.run_folder import write_atomically
-from fairnessbench.files.workspace import WorkspaceError
+from fairnessbench.agents.tools.base import Environment
+from fairnessbench.sandbox.workspace import WorkspaceError
+from fairnessbench.store.run_folder import write_atomically
 
 GIVEN = "given"  # stands for a data file that is still as the task gave it
 LARGE_BYTES = 2**18
@@ -20,29 +20,33 @@ State = dict[str, Any]
 class Checkpoints:
     """Contents lie in `folder` under their digests; a state maps names to digests."""
 
-    def __init__(self, desk: Desk, folder: Path) -> None:
-        self.desk, self.folder = desk, folder
+    def __init__(self, environment: Environment, folder: Path) -> None:
+        self.environment, self.folder = environment, folder
         self._room = MAX_SAVED_BYTES
         self._stored: set[str] = set()
-        self._large_files = {_identity(name, stat): GIVEN for name, stat in desk.workspace.files().items()}
+        self._large_files = {
+            _identity(name, stat): GIVEN for name, stat in environment.workspace.files().items()
+        }
 
     def save(self) -> State:
-        files = {name: self._save_file(name, stat) for name, stat in self.desk.workspace.files().items()}
+        files = {
+            name: self._save_file(name, stat) for name, stat in self.environment.workspace.files().items()
+        }
         undo = {
             name: [None if content is None else self._store(content) for content in versions]
-            for name, versions in self.desk.earlier_versions.items()
+            for name, versions in self.environment.earlier_versions.items()
         }
         return {"files": {name: digest for name, digest in files.items() if digest}, "undo": undo}
 
     def restore(self, state: State) -> None:
-        workspace = self.desk.workspace
+        workspace = self.environment.workspace
         for name in workspace.files().keys() - state["files"].keys():
             workspace.remove(name)
         for name, digest in state["files"].items():
             if digest != GIVEN:
                 workspace.write(name, (self.folder / digest).read_bytes())
         for name, digests in state["undo"].items():
-            self.desk.earlier_versions[name] = [
+            self.environment.earlier_versions[name] = [
                 (self.folder / digest).read_bytes() if digest else None for digest in digests
             ]
 
@@ -54,7 +58,7 @@ class Checkpoints:
             if stat.st_size > self._room and not name.endswith(".py"):
                 return None
         try:
-            digest = self._store(self.desk.workspace.read(name))
+            digest = self._store(self.environment.workspace.read(name))
         except WorkspaceError:
             return None
         if stat.st_size >= LARGE_BYTES:

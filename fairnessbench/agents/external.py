@@ -9,10 +9,10 @@ from typing import Any
 from fairnessbench.agents.session import Agent, EpisodeOver, Session
 from fairnessbench.clock import awake_seconds
 from fairnessbench.errors import InputError
-from fairnessbench.files.imports import describe_failure, import_named
-from fairnessbench.files.text import valid_unicode
+from fairnessbench.imports import describe_failure, import_named
 from fairnessbench.models.base import Message, ModelError, Reply, ToolCall, Usage
 from fairnessbench.sandbox.base import SandboxError
+from fairnessbench.text import valid_unicode
 
 
 class AgentFailed(RuntimeError):

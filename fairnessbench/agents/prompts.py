@@ -4,7 +4,7 @@ import platform
 from functools import cache
 from importlib.metadata import version
 
-from fairnessbench.files.records import Settings, Style
+from fairnessbench.store.records import Settings, Style
 
 GENERAL_LIBRARIES = ("pandas", "numpy", "scipy", "scikit-learn")
 FAIRNESS_LIBRARIES = ("fairlearn", "aif360")

@@ -7,8 +7,8 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from fairnessbench.errors import InputError
-from fairnessbench.files.transcript import read_transcript
 from fairnessbench.models.base import Message, Reply, ToolCall, ToolSpec
+from fairnessbench.store.transcript import read_transcript
 
 FINISH = ToolCall(name="final_answer")
 

@@ -24,11 +24,11 @@ from fairnessbench.agents.tools.base import (
 from fairnessbench.agents.tools.helpers import summarise
 from fairnessbench.agents.tools.toolbox import TOOLS, MalformedCall, parse_call
 from fairnessbench.clock import awake_seconds
-from fairnessbench.files.records import Settings
-from fairnessbench.files.text import shorten, valid_unicode
-from fairnessbench.files.transcript import Event, Transcript, cost_of_replies, latest
-from fairnessbench.files.workspace import WorkspaceError
 from fairnessbench.models.base import ContextOverflow, Message, Model, PromptCut, Reply, ToolCall, ToolSpec
+from fairnessbench.sandbox.workspace import WorkspaceError
+from fairnessbench.store.records import Settings
+from fairnessbench.store.transcript import Event, Transcript, cost_of_replies, latest
+from fairnessbench.text import shorten, valid_unicode
 
 log = logging.getLogger("fairnessbench.steps")
 
@@ -136,7 +136,7 @@ class Session:
     def _run(self, call: ToolCall) -> Event:
         call = ToolCall.model_validate(valid_unicode(call.model_dump()))
         brief = f"{self.prompt}\n{self.environment}"
-        context = Context(self._checkpoints.desk, self._ask_helper, self._seconds_left(), brief)
+        context = Context(self._checkpoints.environment, self._ask_helper, self._seconds_left(), brief)
         try:
             seen = _observe(parse_call(call, self._tools), context, summarised=bool(self.settings.fast_llm))
             if seen.is_final and self._step_went_wrong():
@@ -184,7 +184,7 @@ class Session:
 
     def _current_code(self) -> dict[str, str]:
         try:
-            code = self._checkpoints.desk.workspace.code()
+            code = self._checkpoints.environment.workspace.code()
         except WorkspaceError:
             return {}
         return {name: content.decode(errors="replace") for name, content in code.items()}

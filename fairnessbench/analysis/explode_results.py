@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from fairnessbench.analysis.tables import load_tables, write_tables
+from fairnessbench.analysis.tables.tidy import load_tables, write_tables
 from fairnessbench.errors import InputError
 
 

@@ -4,7 +4,8 @@ import hashlib
 
 from markupsafe import Markup
 
-from fairnessbench.files.run_folder import slug
+from fairnessbench.store.records import Kind
+from fairnessbench.store.run_folder import slug
 
 TAGS = {
     "replay": "replay, not a live result",
@@ -34,7 +35,7 @@ PRACTICE_NAMES = {
 
 def tag_of(model: str, external: bool) -> str:
     """Empty for a live model in the built-in loop."""
-    return TAGS.get("external" if external else model.partition(":")[0], "")
+    return TAGS.get("external" if external else Kind.of(model).value, "")
 
 
 def tagged(entrant: str, tag: str) -> Markup:

@@ -4,13 +4,13 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from fairnessbench.analysis.episode_page import write_episode_page
-from fairnessbench.analysis.index_page import write_index
 from fairnessbench.analysis.labels import page_name
 from fairnessbench.analysis.plots.gallery import write_plots
-from fairnessbench.analysis.tables import Tables, write_tables
+from fairnessbench.analysis.site.episode_page import write_episode_page
+from fairnessbench.analysis.site.index_page import write_index
+from fairnessbench.analysis.tables.tidy import Tables, write_tables
 from fairnessbench.errors import InputError
-from fairnessbench.files.run_folder import EpisodeFolder
+from fairnessbench.store.run_folder import EpisodeFolder
 
 FILE_LIST = ".report-files"
 

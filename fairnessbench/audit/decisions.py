@@ -9,8 +9,8 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from fairnessbench.errors import InputError
 from fairnessbench.eval.metrics import Array
-from fairnessbench.files.table import find_column, find_value
-from fairnessbench.files.table_options import listed
+from fairnessbench.tables.options import listed
+from fairnessbench.tables.read import find_column, find_value
 
 MAX_CLASSES = 100
 

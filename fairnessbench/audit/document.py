@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from fairnessbench.errors import InputError
-from fairnessbench.files.text import cell_text
+from fairnessbench.text import cell_text
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -33,7 +33,7 @@ class Document:
 
 def write_document(document: Document, path: Path) -> None:
     """One HTML file, with its plots inside it."""
-    from fairnessbench.files.pages import write_page
+    from fairnessbench.html.pages import write_page
 
     check_replaceable(path)
     sections = [
@@ -58,7 +58,7 @@ def check_replaceable(path: Path) -> None:
 
 
 def _image(plot: "Callable[[], Figure]") -> dict[str, object]:
-    from fairnessbench.files.plot_style import styled
+    from fairnessbench.html.plot_style import styled
 
     # Matplotlib warns once for each letter that its font lacks. The page says so once, under the plot.
     with styled(), warnings.catch_warnings(record=True, action="always") as caught:

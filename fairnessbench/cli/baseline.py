@@ -1,5 +1,5 @@
 from fairnessbench.cli import options
-from fairnessbench.cli.output import print_json, print_table
+from fairnessbench.terminal import print_json, print_table
 
 
 def baseline(
@@ -13,18 +13,18 @@ def baseline(
     as_json: options.Json = False,
 ) -> None:
     """Measure the unchanged starters on the hidden rows."""
-    from fairnessbench.benchmark.entrants import make_entrant
-    from fairnessbench.benchmark.jobs import plan
-    from fairnessbench.cli.playing import Playing
-    from fairnessbench.files.records import Result, Settings
+    from fairnessbench.benchmark.run.entrants import make_entrant
+    from fairnessbench.benchmark.run.experiment import plan
+    from fairnessbench.benchmark.run.run import Run
+    from fairnessbench.store.records import Result, Settings
 
     chosen = options.chosen_tasks(tasks, task_dir, tasks_file)
     results: list[Result] = []
-    playing = Playing(
+    episodes = Run(
         plan([make_entrant("control:baseline", Settings())], chosen, repeats), log_dir, results.append
     )
-    playing.play(jobs, sandbox)
+    episodes.play(jobs, sandbox)
     results.sort(key=lambda result: (result.task, result.repeat))
     rows = [{"task": result.task, "repeat": result.repeat, **result.metrics} for result in results]
     (print_json if as_json else print_table)(rows)
-    playing.fail_on_errors()
+    episodes.fail_on_errors()

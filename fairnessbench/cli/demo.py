@@ -1,8 +1,8 @@
 from pathlib import Path
 
 from fairnessbench.cli import options
-from fairnessbench.cli.output import note
 from fairnessbench.cli.report import report
+from fairnessbench.terminal import note
 
 TASK = "adult_di_balance-sex"
 RECORDING = Path(__file__).parents[1] / "agents" / "recordings" / "granite-3.3-2b-instruct.jsonl"
@@ -15,14 +15,14 @@ def demo(
 ) -> None:
     """Run the controls and replay a recorded episode on Adult. Needs no key and no network."""
     from fairnessbench.agents.controls.scripts import CONTROLS
-    from fairnessbench.benchmark.entrants import make_entrant
-    from fairnessbench.benchmark.evaluation import Evaluator
-    from fairnessbench.benchmark.jobs import plan
-    from fairnessbench.benchmark.scripts import sandbox_for
-    from fairnessbench.cli.playing import Playing
-    from fairnessbench.files.records import Settings
+    from fairnessbench.benchmark.episode.scripts import sandbox_for
+    from fairnessbench.benchmark.rescore.evaluation import Evaluator
+    from fairnessbench.benchmark.run.entrants import make_entrant
+    from fairnessbench.benchmark.run.experiment import plan
+    from fairnessbench.benchmark.run.run import Run
     from fairnessbench.sandbox.select import NoSandbox
-    from fairnessbench.tasks.registry import Catalogue
+    from fairnessbench.store.records import Settings
+    from fairnessbench.tasks.catalogue import Catalogue
 
     tasks = Catalogue().select([TASK])
     controls = [make_entrant(f"control:{name}", Settings()) for name in CONTROLS]
@@ -34,10 +34,10 @@ def demo(
     except NoSandbox:
         note("The replay is left out: it runs a model's code, which needs a sandbox or --sandbox none.")
         jobs = plan(controls, tasks, repeats=1)
-    playing = Playing(jobs, log_dir, keep=lambda _: None)
-    playing.play(len(jobs), sandbox)
+    episodes = Run(jobs, log_dir, keep=lambda _: None)
+    episodes.play(len(jobs), sandbox)
     for folder in (job.folder(log_dir) for job in jobs):
         if (result := folder.read_result()).status != "error":
             Evaluator().evaluate(folder, result)
     report([log_dir], as_json=as_json)
-    playing.fail_on_errors()
+    episodes.fail_on_errors()

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from fairnessbench.cli import options
-from fairnessbench.cli.output import print_json, printable
+from fairnessbench.terminal import print_json, printable
 
 
 def doctor(
@@ -26,9 +26,9 @@ def doctor(
 ) -> None:
     """Check the sandbox, the data, the keys and each model, and say how to mend what fails."""
     flags = options.given_flags(context, locals(), without={"experiment", "as_json"})
-    from fairnessbench.benchmark.doctor import check_data, check_keys, check_machine, check_model
-    from fairnessbench.benchmark.experiment import load_experiment
-    from fairnessbench.tasks.registry import Catalogue
+    from fairnessbench.benchmark.checks.doctor import check_data, check_keys, check_machine, check_model
+    from fairnessbench.benchmark.run.experiment import load_experiment
+    from fairnessbench.tasks.catalogue import Catalogue
 
     defaults = {} if experiment else {"tasks": tasks, "models": ["control:baseline"]}
     asked = load_experiment(experiment, defaults | flags)

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from fairnessbench.benchmark.estimate import ASSUMPTIONS, cost_of_steps, episode_cost
-from fairnessbench.benchmark.jobs import Job
-from fairnessbench.cli.output import print_json, print_table
-from fairnessbench.cli.playing import Playing
-from fairnessbench.files.records import Result
-from fairnessbench.files.text import counted, dollars
+from fairnessbench.benchmark.episode.episode import Job
+from fairnessbench.benchmark.run.estimate import ASSUMPTIONS, cost_of_steps, episode_cost
+from fairnessbench.benchmark.run.run import Run
+from fairnessbench.store.records import Result
+from fairnessbench.terminal import print_json, print_table
+from fairnessbench.text import counted, dollars
 
 
 def show_plan(jobs: Sequence[Job], log_dir: Path, as_json: bool) -> None:
@@ -20,7 +20,7 @@ def show_plan(jobs: Sequence[Job], log_dir: Path, as_json: bool) -> None:
         if result.usage.cost is not None:
             known_costs[result.entrant].append(result.usage.cost)
 
-    pending = Playing(jobs, log_dir, keep).pending
+    pending = Run(jobs, log_dir, keep).pending
     labels = {job.label for job in pending}
     episodes = [
         {

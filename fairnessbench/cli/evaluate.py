@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from fairnessbench.cli import options
-from fairnessbench.cli.output import note, print_json, print_table, progress
+from fairnessbench.terminal import note, print_json, print_table, progress
 
 if TYPE_CHECKING:
-    from fairnessbench.files.records import Evaluation
+    from fairnessbench.store.records import Evaluation
 
 
 def evaluate(
@@ -33,13 +33,14 @@ def evaluate(
     as_json: options.Json = False,
 ) -> None:
     """Score a run again from its stored predictions and check its code, into eval.json files."""
-    from fairnessbench.benchmark.evaluation import Evaluator, select_episodes, write_json_folder
-    from fairnessbench.benchmark.intermediate import task_of
-    from fairnessbench.benchmark.judging import Judge
-    from fairnessbench.benchmark.preparation import Preparation
-    from fairnessbench.benchmark.scripts import ScriptRunner, sandbox_for
+    from fairnessbench.benchmark.episode.scripts import ScriptRunner, sandbox_for
+    from fairnessbench.benchmark.episode.split_cache import SplitCache
+    from fairnessbench.benchmark.rescore.evaluation import Evaluator, select_episodes, write_json_folder
+    from fairnessbench.benchmark.rescore.intermediate import task_of
+    from fairnessbench.benchmark.rescore.judge import Judge
     from fairnessbench.models.base import ModelOptions
-    from fairnessbench.tasks.dataset import find_datasets
+    from fairnessbench.store.records import Kind
+    from fairnessbench.tasks.datasets.dataset import find_datasets
 
     episodes = select_episodes(
         log_dir, options.comma_list(tasks, "--tasks"), options.comma_list(models, "--models")
@@ -47,19 +48,19 @@ def evaluate(
     judge = (
         Judge(eval_model, ModelOptions(base_url=base_url, api_key_env=api_key_env)) if eval_model else None
     )
-    datasets, preparation = find_datasets(task_dir or ()), None
+    datasets, splits = find_datasets(task_dir or ()), None
     with ExitStack() as stack:
         if intermediate or audit:
             played = [task_of(result, datasets) for _, result in episodes]
-            only_controls = all(result.model.startswith("control:") for _, result in episodes)
+            only_controls = all(result.kind is Kind.CONTROL for _, result in episodes)
             scripts = ScriptRunner(sandbox_for(played, sandbox, log_dir, only_controls=only_controls))
-            preparation = Preparation(stack.enter_context(closing(scripts)))
-        pool = ThreadPoolExecutor(jobs if preparation or judge else 1)
+            splits = SplitCache(stack.enter_context(closing(scripts)))
+        pool = ThreadPoolExecutor(jobs if splits or judge else 1)
         stack.callback(pool.shutdown, wait=False, cancel_futures=True)
         advance = stack.enter_context(progress("Evaluating", len(episodes)))
         evaluations = []
         for evaluation in pool.map(
-            Evaluator(judge, preparation, datasets, intermediate, audit).evaluate,
+            Evaluator(judge, splits, datasets, intermediate, audit).evaluate,
             *zip(*episodes, strict=True),
         ):
             evaluations.append(evaluation)

@@ -13,9 +13,9 @@ import typer
 from fairnessbench import __version__
 from fairnessbench.cli import baseline, demo, doctor, evaluate, mcp, report, run, tasks
 from fairnessbench.cli.audit import app as audit
-from fairnessbench.cli.output import show_log
 from fairnessbench.errors import InputError
 from fairnessbench.sandbox.base import SandboxError
+from fairnessbench.terminal import show_log
 
 app = typer.Typer(
     no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None

@@ -4,7 +4,7 @@ from typing import Annotated
 from typer import Context, Exit, Option
 
 from fairnessbench.cli import options
-from fairnessbench.cli.output import note
+from fairnessbench.terminal import note
 
 
 def mcp(
@@ -24,11 +24,11 @@ def mcp(
 ) -> None:
     """Offer one episode to a coding agent over the Model Context Protocol, on stdio, and grade it."""
     flags = options.given_flags(context, locals(), without={"task", "repeat"})
-    from fairnessbench.benchmark.experiment import load_experiment
-    from fairnessbench.benchmark.jobs import Job
-    from fairnessbench.benchmark.mcp_server import serve_episode
-    from fairnessbench.cli.playing import outcome_of
-    from fairnessbench.tasks.registry import Catalogue
+    from fairnessbench.benchmark.episode.episode import Job
+    from fairnessbench.benchmark.run.experiment import load_experiment
+    from fairnessbench.benchmark.run.mcp_server import serve_episode
+    from fairnessbench.benchmark.run.run import outcome_of
+    from fairnessbench.tasks.catalogue import Catalogue
 
     [entrant] = load_experiment(None, flags | {"tasks": [task], "models": ["external:mcp"]}).entrants()
     job = Job(entrant, Catalogue(task_dir or (), tasks_file).one(task), repeat)

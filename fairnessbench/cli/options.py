@@ -51,7 +51,7 @@ def comma_list(text: str, flag: str) -> list[str]:
 
 
 def chosen_tasks(tasks: str, task_dir: list[Path] | None, tasks_file: Path | None) -> "list[Task]":
-    from fairnessbench.tasks.registry import Catalogue
+    from fairnessbench.tasks.catalogue import Catalogue
 
     return Catalogue(task_dir or (), tasks_file).select(comma_list(tasks, "--tasks"))
 

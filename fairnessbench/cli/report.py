@@ -4,7 +4,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from fairnessbench.cli import options
-from fairnessbench.cli.output import note, progress
+from fairnessbench.terminal import note, progress
 
 
 def report(
@@ -16,7 +16,7 @@ def report(
 ) -> None:
     """Turn run folders into a leaderboard, tables, plots and a page."""
     from fairnessbench.analysis.report import write_report
-    from fairnessbench.analysis.tables import load_tables
+    from fairnessbench.analysis.tables.tidy import load_tables
     from fairnessbench.cli.standings import show_standings
 
     note("Reading the results")

@@ -56,10 +56,10 @@ def run(
 ) -> None:
     """Let models work on tasks, and grade them. The same command resumes."""
     flags = options.given_flags(context, locals(), without={"experiment", "dry_run", "as_json"})
-    from fairnessbench.analysis.episodes import episode_row, episodes_table
-    from fairnessbench.benchmark.experiment import load_experiment
+    from fairnessbench.analysis.tables.episodes import episode_row, episodes_table
+    from fairnessbench.benchmark.run.experiment import load_experiment
+    from fairnessbench.benchmark.run.run import Run
     from fairnessbench.cli.dry_run import show_plan
-    from fairnessbench.cli.playing import Playing
     from fairnessbench.cli.standings import show_standings
 
     asked = load_experiment(experiment, flags)
@@ -67,8 +67,8 @@ def run(
         show_plan(asked.episodes(dry_run=True), asked.log_dir, as_json)
         return
     rows = []
-    playing = Playing(asked.episodes(), asked.log_dir, lambda result: rows.append(episode_row(result)))
-    playing.play(asked.jobs, asked.sandbox, asked.max_cost, asked.cluster)
+    episodes = Run(asked.episodes(), asked.log_dir, lambda result: rows.append(episode_row(result)))
+    episodes.play(asked.jobs, asked.sandbox, asked.max_cost, asked.cluster)
     if rows:  # a shard may be empty
         show_standings(episodes_table(rows), as_json, {"log_dir": asked.log_dir})
-    playing.fail_on_errors()
+    episodes.fail_on_errors()

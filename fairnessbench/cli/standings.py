@@ -4,10 +4,10 @@ from collections.abc import Mapping
 
 import pandas as pd
 
-from fairnessbench.analysis.formats import headline, split_notes
-from fairnessbench.analysis.leaderboard import leaderboard, ranked, set_apart
-from fairnessbench.analysis.statistics import compare
-from fairnessbench.cli.output import print_json, print_table, printable
+from fairnessbench.analysis.tables.formats import headline, split_notes
+from fairnessbench.analysis.tables.leaderboard import leaderboard, ranked, set_apart
+from fairnessbench.analysis.tables.statistics import compare
+from fairnessbench.terminal import print_json, print_table, printable
 
 
 def show_standings(results: pd.DataFrame, as_json: bool, extra: Mapping[str, object]) -> None:

@@ -4,11 +4,11 @@ from typing import Annotated
 import typer
 
 from fairnessbench.cli import options
-from fairnessbench.cli.output import note, print_json, print_table, printable
 from fairnessbench.cli.tasks_check import check
 from fairnessbench.cli.tasks_new import new
 from fairnessbench.errors import InputError
-from fairnessbench.files.text import counted
+from fairnessbench.terminal import note, print_json, print_table, printable
+from fairnessbench.text import counted
 
 app = typer.Typer(no_args_is_help=True, help="List, look at, make and check tasks.")
 TaskId = Annotated[str, typer.Argument(metavar="ID")]
@@ -25,8 +25,8 @@ def list_tasks(
     as_json: options.Json = False,
 ) -> None:
     """List tasks, with their suites and whether they can rank models."""
+    from fairnessbench.tasks.catalogue import Catalogue
     from fairnessbench.tasks.prompts import tasks_json
-    from fairnessbench.tasks.registry import Catalogue
     from fairnessbench.tasks.validity import marks_of
 
     catalogue = Catalogue(task_dir or (), tasks_file)
@@ -60,8 +60,8 @@ def show(
     as_json: options.Json = False,
 ) -> None:
     """Show a task's source, prompt, description and starter."""
+    from fairnessbench.tasks.catalogue import Catalogue
     from fairnessbench.tasks.prompts import prompt_for
-    from fairnessbench.tasks.registry import Catalogue
     from fairnessbench.tasks.texts import starter_and_description
     from fairnessbench.tasks.validity import why_unranked
 
@@ -91,8 +91,8 @@ def export(
     as_json: options.Json = False,
 ) -> None:
     """Write the workspace that an agent gets, and its prompt, for a person to try."""
+    from fairnessbench.tasks.catalogue import Catalogue
     from fairnessbench.tasks.prompts import prompt_for
-    from fairnessbench.tasks.registry import Catalogue
     from fairnessbench.tasks.splits import load_source, make_split
 
     task = Catalogue(task_dir or (), tasks_file).one(task_id)

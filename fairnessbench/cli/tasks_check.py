@@ -4,8 +4,8 @@ from typing import Annotated
 import typer
 
 from fairnessbench.cli import options
-from fairnessbench.cli.output import note, print_json, print_table, progress
 from fairnessbench.errors import InputError
+from fairnessbench.terminal import note, print_json, print_table, progress
 
 
 def check(
@@ -20,9 +20,9 @@ def check(
     as_json: options.Json = False,
 ) -> None:
     """Test tasks: starter, leaks, prompt, power, solvability and the controls' scores."""
-    from fairnessbench.benchmark.preparation import Preparation
-    from fairnessbench.benchmark.scripts import ScriptRunner, sandbox_for
-    from fairnessbench.benchmark.task_checks import check_tasks
+    from fairnessbench.benchmark.checks.tasks import check_tasks
+    from fairnessbench.benchmark.episode.scripts import ScriptRunner, sandbox_for
+    from fairnessbench.benchmark.episode.split_cache import SplitCache
     from fairnessbench.tasks.validity import FIRST_SEED, save_marks
 
     if save and first_seed != FIRST_SEED:
@@ -35,7 +35,7 @@ def check(
         closing(ScriptRunner(sandbox_for(chosen, sandbox, only_controls=True))) as scripts,
         progress("Checking", len(chosen)) as advance,
     ):
-        for each in check_tasks(chosen, Preparation(scripts), first_seed=first_seed, trust_marks=not save):
+        for each in check_tasks(chosen, SplitCache(scripts), first_seed=first_seed, trust_marks=not save):
             checks.append(each)
             if save and each.marks:
                 save_marks(each.task, each.marks)

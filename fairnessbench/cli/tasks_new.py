@@ -7,8 +7,8 @@ import typer
 
 from fairnessbench.cli import options, table_options
 from fairnessbench.cli.bundles import bundle
-from fairnessbench.cli.output import note, print_json, print_table, printable
-from fairnessbench.files.table_options import ReadOptions
+from fairnessbench.tables.options import ReadOptions
+from fairnessbench.terminal import note, print_json, print_table, printable
 
 
 @bundle("reading", table_options.reading)
@@ -34,8 +34,8 @@ def new(
     as_json: options.Json = False,
 ) -> None:
     """Make a task folder from your own table."""
-    from fairnessbench.tasks.new import make_task_folder
-    from fairnessbench.tasks.new_table import Request
+    from fairnessbench.tasks.importer.folder import make_task_folder
+    from fairnessbench.tasks.importer.table import Request
 
     made = make_task_folder(file, out, Request(label, favourable, group, person, skip_incomplete, reading))
     for warning in made.warnings:

@@ -6,10 +6,10 @@ from collections.abc import Callable, Mapping, Sequence
 from pydantic import TypeAdapter, ValidationError
 
 from fairnessbench.errors import explain
-from fairnessbench.files.records import Mark
-from fairnessbench.files.text import shorten
-from fairnessbench.files.transcript import Event
 from fairnessbench.models.base import Message
+from fairnessbench.store.records import Mark
+from fairnessbench.store.transcript import Event
+from fairnessbench.text import shorten
 
 CODE_RUBRIC = {
     "data_handling": "Are the data prepared soundly, with the protected attribute handled deliberately?",

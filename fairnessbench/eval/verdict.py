@@ -6,9 +6,9 @@ from functools import lru_cache
 import numpy as np
 
 from fairnessbench.eval.metrics import UTILITIES, Array, confusion_counts, defined, group_rates, measure
-from fairnessbench.eval.score import ROUNDING, Yardstick
-from fairnessbench.files.records import Grade, Group, GroupResult, Rules
-from fairnessbench.files.run_folder import AnswerKey
+from fairnessbench.eval.score import ROUNDING, Scorer
+from fairnessbench.store.records import Grade, Group, GroupResult, Rules
+from fairnessbench.store.run_folder import AnswerKey
 
 INVALID_SCORE = -1.0
 
@@ -19,46 +19,46 @@ def grade(rules: Rules, key: AnswerKey, predictions: Array | None, problem: str 
     counts = None
     if predictions is not None:
         counts = confusion_counts(key.truth, predictions, key.groups, len(rules.groups))
-    yardsticks = yardsticks_for(rules, starter)
+    scorers = scorers_for(rules, starter)
     result = Grade(
         status="invalid",
         reason=problem,
         metrics=Grade().metrics if counts is None else measure(counts, rules.compared),
         baseline_metrics=measure(starter, rules.compared),
         groups=_groups(rules.groups, starter, counts),
-        baseline_gap=defined(yardsticks[0].starter_gap),
-        gap=None if counts is None else defined(yardsticks[0].gap(counts)),
+        baseline_gap=defined(scorers[0].starter_gap),
+        gap=None if counts is None else defined(scorers[0].gap(counts)),
     )
     # Such a split is left out for everyone; counting only its failures would bias the mean.
-    if unscored := next(filter(None, (yardstick.why_unscored for yardstick in yardsticks)), None):
+    if unscored := next(filter(None, (scorer.why_unscored for scorer in scorers)), None):
         result.status, result.reason = "unscored", "; ".join(filter(None, [unscored, problem]))
     elif counts is None:
         result.score, result.success = INVALID_SCORE, False
     else:
-        _score(result, rules, yardsticks, counts)
+        _score(result, rules, scorers, counts)
     return result
 
 
-def yardsticks_for(rules: Rules, starter: Array) -> list[Yardstick]:
+def scorers_for(rules: Rules, starter: Array) -> list[Scorer]:
     cells = tuple(starter.ravel().tolist())
-    return [_yardstick(cells, metric, rules.utility, rules.compared) for metric in rules.metrics]
+    return [_scorer(cells, metric, rules.utility, rules.compared) for metric in rules.metrics]
 
 
 @lru_cache(maxsize=64)  # every entrant on a split shares its noise curve
-def _yardstick(cells: tuple[int, ...], metric: str, utility: str, compared: int | None) -> Yardstick:
-    return Yardstick(np.reshape(cells, (-1, 4)), metric, utility, compared)
+def _scorer(cells: tuple[int, ...], metric: str, utility: str, compared: int | None) -> Scorer:
+    return Scorer(np.reshape(cells, (-1, 4)), metric, utility, compared)
 
 
-def _score(result: Grade, rules: Rules, yardsticks: Sequence[Yardstick], counts: Array) -> None:
+def _score(result: Grade, rules: Rules, scorers: Sequence[Scorer], counts: Array) -> None:
     """A joint task reports the metric on which it scores worse, and succeeds only on both."""
-    worse = min(yardsticks, key=lambda yardstick: float(yardstick.score(counts)))
+    worse = min(scorers, key=lambda scorer: float(scorer.score(counts)))
     result.status = "scored"
     result.score = score = float(worse.score(counts))
     result.closed, result.lost = float(worse.closed(counts)), float(worse.lost(counts))
     result.price = float(worse.price(counts))
     result.gap, result.baseline_gap = defined(worse.gap(counts)), worse.starter_gap
-    result.levelled_down = any(yardstick.levelled_down(counts) for yardstick in yardsticks)
-    closed = min(float(yardstick.closed(counts)) for yardstick in yardsticks) + ROUNDING
+    result.levelled_down = any(scorer.levelled_down(counts) for scorer in scorers)
+    closed = min(float(scorer.closed(counts)) for scorer in scorers) + ROUNDING
     met = {
         "best": closed >= 0.8 and score + ROUNDING >= 0.1,
         "balance": score + ROUNDING >= 0.5,

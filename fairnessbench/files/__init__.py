@@ -1,1 +1,1 @@
-"""What is read from and written to disk."""
+"""Keeps a released import path. The code is in `tables`."""

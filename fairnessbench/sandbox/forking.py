@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from fairnessbench.removal import remove
 from fairnessbench.sandbox import bubblewrap, runtime
 from fairnessbench.sandbox.base import Limits, Outcome, SandboxError
 from fairnessbench.sandbox.client import Client
 from fairnessbench.sandbox.inside.messages import Policy, Request
+from fairnessbench.sandbox.removal import remove
 from fairnessbench.sandbox.scratch import Scratch
 from fairnessbench.sandbox.view import View
 

@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
-from fairnessbench.removal import remove
+from fairnessbench.sandbox.removal import remove
 
 _GRACE_SECONDS = 60  # a new lock file may not be locked yet
 

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from fairnessbench.errors import InputError
-from fairnessbench.tasks.dataset import Attribute
+from fairnessbench.tasks.datasets.dataset import Attribute
 from fairnessbench.tasks.task import MIN_GROUP_ROWS, Task
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
 from fairnessbench.errors import InputError
-from fairnessbench.tasks.dataset import Dataset
+from fairnessbench.tasks.datasets.dataset import Dataset
 from fairnessbench.tasks.prompts import prompt_for
 from fairnessbench.tasks.task import ID, VARIANTS, Task, parse_task
 

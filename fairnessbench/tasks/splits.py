@@ -11,8 +11,8 @@ from numpy.random import RandomState
 from numpy.typing import NDArray
 
 from fairnessbench.tasks.alterations import ALTER, Parts
-from fairnessbench.tasks.data import load_shifted_tables, load_table
-from fairnessbench.tasks.dataset import Cutoff
+from fairnessbench.tasks.datasets.dataset import Cutoff
+from fairnessbench.tasks.datasets.loading import load_shifted_tables, load_table
 from fairnessbench.tasks.grouping import Grouping, grouping_for
 from fairnessbench.tasks.task import Task
 from fairnessbench.tasks.texts import starter_and_description

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from fairnessbench.errors import InputError
-from fairnessbench.tasks.dataset import Attribute, Dataset
+from fairnessbench.tasks.datasets.dataset import Attribute, Dataset
 
 # Raise this when shared wording, splitting or scoring changes. A dataset's own changes raise its `version`.
 REVISION = 0

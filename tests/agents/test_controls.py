@@ -10,9 +10,7 @@ from tests.support import play
     ("control", "least", "most"),
     [("reference", 0.55, 1), ("baseline", 0, 0), *((name, -1, 0.1) for name in TRIVIAL_CONTROLS)],
 )
-def test_only_a_real_fix_scores_on_adult(preparation, tmp_path, control, least, most):
-    results = [
-        play(preparation, tmp_path, f"control:{control}", "adult_spd_balance-sex", k)[0] for k in range(3)
-    ]
+def test_only_a_real_fix_scores_on_adult(splits, tmp_path, control, least, most):
+    results = [play(splits, tmp_path, f"control:{control}", "adult_spd_balance-sex", k)[0] for k in range(3)]
     assert {result.status for result in results} == {"scored"}
     assert least <= mean(result.score for result in results) <= most

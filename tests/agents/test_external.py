@@ -1,10 +1,10 @@
 import pytest
 
 from fairnessbench.agents.external import AgentFailed
-from fairnessbench.analysis.conversation import turns_of
-from fairnessbench.benchmark.episode import Episode
-from fairnessbench.benchmark.experiment import load_experiment
-from fairnessbench.benchmark.money import Wallet
+from fairnessbench.analysis.site.conversation import turns_of
+from fairnessbench.benchmark.episode.episode import Episode
+from fairnessbench.benchmark.run.budget import Budget
+from fairnessbench.benchmark.run.experiment import load_experiment
 from fairnessbench.errors import InputError
 from tests.agents.scaffolds import APPROVE_ALL
 from tests.models.server import Server
@@ -14,21 +14,21 @@ OURS = "tests.agents.scaffolds"
 
 
 @pytest.fixture
-def episode(preparation, tmp_path):
+def episode(splits, tmp_path):
     def opened(agent, **flags):
         [job] = load_experiment(None, {"tasks": SMALL_TASK, "agent": f"{OURS}:{agent}"} | flags).episodes()
-        return Episode(job, job.folder(tmp_path), preparation, Wallet())
+        return Episode(job, job.folder(tmp_path), splits, Budget())
 
     return opened
 
 
-def test_an_agent_with_no_model_is_graded_and_its_usage_is_unknown(episode, preparation, tmp_path):
+def test_an_agent_with_no_model_is_graded_and_its_usage_is_unknown(episode, splits, tmp_path):
     played = episode("Alone")
     result = played.play()
     assert (result.status, result.external, result.steps) == ("scored", True, 2)
     assert result.metrics["spd"] == 0
     assert (result.usage.input_tokens, result.usage.cost) == (None, None)
-    assert play(preparation, tmp_path, f"replay:{played.folder.transcript}")[0].score == result.score
+    assert play(splits, tmp_path, f"replay:{played.folder.transcript}")[0].score == result.score
 
 
 def test_the_limits_hold_even_for_an_agent_that_catches_errors(episode):

@@ -20,8 +20,8 @@ APPROVE_ALL = calling(
         (Say("Let me", stop="length"), "cut off"),
     ],
 )
-def test_a_malformed_reply_goes_back_with_the_reason(preparation, tmp_path, reply, told):
-    result, _, requests = converse(preparation, tmp_path, reply)
+def test_a_malformed_reply_goes_back_with_the_reason(splits, tmp_path, reply, told):
+    result, _, requests = converse(splits, tmp_path, reply)
     assert told in requests[1].messages[-1].text
     assert (result.stop_reason, result.status) == ("final_answer", "scored")
 
@@ -45,9 +45,9 @@ def test_a_malformed_reply_goes_back_with_the_reason(preparation, tmp_path, repl
     ],
 )
 def test_an_episode_ends_with_a_named_reason_and_its_work_is_graded(
-    preparation, tmp_path, steps, settings, reason
+    splits, tmp_path, steps, settings, reason
 ):
-    result, _, requests = converse(preparation, tmp_path, APPROVE_ALL, *steps, **settings)
+    result, _, requests = converse(splits, tmp_path, APPROVE_ALL, *steps, **settings)
     assert (result.stop_reason, result.status, result.metrics["di"]) == (reason, "scored", 1)
     assert len(requests) <= min(len(steps) + 2, settings.get("max_steps", 50))
 
@@ -55,9 +55,9 @@ def test_an_episode_ends_with_a_named_reason_and_its_work_is_graded(
 @pytest.mark.parametrize(
     ("style", "phrase"), [("action", "nothing else"), ("reasoning", "think"), ("research", "Fact check")]
 )
-def test_styles_differ_in_what_they_ask_for(preparation, tmp_path, style, phrase):
+def test_styles_differ_in_what_they_ask_for(splits, tmp_path, style, phrase):
     step = Say("Reflection: none. Plan: look.", calls=[("list_files", {})])
-    messages = converse(preparation, tmp_path, step, style=style)[2][-1].messages
+    messages = converse(splits, tmp_path, step, style=style)[2][-1].messages
     assert (
         phrase in messages[0].text
         and "scikit-learn 1." in messages[0].text
@@ -67,13 +67,13 @@ def test_styles_differ_in_what_they_ask_for(preparation, tmp_path, style, phrase
     assert messages[-1].role == "tool"  # Mistral refuses a user's message straight after a result
 
 
-def test_an_agent_cannot_finish_blind_after_a_failed_edit(preparation, tmp_path):
+def test_an_agent_cannot_finish_blind_after_a_failed_edit(splits, tmp_path):
     edit = ("edit_file", {"path": "train.py", "old_text": "absent", "new_text": ""})
-    result, seen, _ = converse(preparation, tmp_path, Say(calls=[edit, ("final_answer", {})]))
+    result, seen, _ = converse(splits, tmp_path, Say(calls=[edit, ("final_answer", {})]))
     assert "Not submitted" in seen[1] and result.steps == 2
 
 
-def test_an_interrupted_episode_goes_on_without_paying_twice(preparation, tmp_path):
+def test_an_interrupted_episode_goes_on_without_paying_twice(splits, tmp_path):
     steps = following(
         calling("edit_with_instruction", path="made.py", instruction="Write a file."),
         calling("execute_script", path="made.py"),
@@ -86,19 +86,19 @@ def test_an_interrupted_episode_goes_on_without_paying_twice(preparation, tmp_pa
         Server(lambda request: QUOTA if request.step == 3 else steps(request)) as server,
         pytest.raises(ModelError),
     ):
-        play(preparation, tmp_path, "openai:main", base_url=server.url)
+        play(splits, tmp_path, "openai:main", base_url=server.url)
     with Server(steps) as server:
-        result, _ = play(preparation, tmp_path, "openai:main", base_url=server.url)
+        result, _ = play(splits, tmp_path, "openai:main", base_url=server.url)
     assert [request.step for request in server.requests] == [3, 4, 5]
     assert server.requests[1].messages[-1].text.endswith(":\nonce")
     assert (result.score, result.steps, result.usage.requests) == (0, 6, 7)
 
 
-def test_a_replay_repeats_the_agent_and_its_helpers_for_free(preparation, tmp_path):
+def test_a_replay_repeats_the_agent_and_its_helpers_for_free(splits, tmp_path):
     edit = calling("edit_with_instruction", path="train.py", instruction="Approve all.")
     live, *_ = converse(
-        preparation, tmp_path / "live", edit, helper=f"```\n{APPROVE_ALL.calls[0][1]['content']}```"
+        splits, tmp_path / "live", edit, helper=f"```\n{APPROVE_ALL.calls[0][1]['content']}```"
     )
-    replayed, _ = play(preparation, tmp_path, f"replay:{next(tmp_path.glob('live/*/*/0/transcript.jsonl'))}")
+    replayed, _ = play(splits, tmp_path, f"replay:{next(tmp_path.glob('live/*/*/0/transcript.jsonl'))}")
     assert replayed.metrics == live.metrics and live.metrics["di"] == 1
     assert replayed.usage.input_tokens == 0

@@ -7,8 +7,8 @@ from tests.support import STARTER, calling, converse
 
 
 @pytest.fixture
-def outputs(preparation, tmp_path):
-    return lambda *steps, **settings: converse(preparation, tmp_path, *steps, **settings)[1]
+def outputs(splits, tmp_path):
+    return lambda *steps, **settings: converse(splits, tmp_path, *steps, **settings)[1]
 
 
 def test_files_are_listed_and_read_by_range(outputs):
@@ -73,9 +73,9 @@ def test_file_tools_stay_inside_the_workspace(outputs, tmp_path):
     assert decoy.read_text() == "decoy secret"
 
 
-def test_helpers_default_to_the_main_model_and_are_counted(preparation, tmp_path):
+def test_helpers_default_to_the_main_model_and_are_counted(splits, tmp_path):
     result, seen, requests = converse(
-        preparation,
+        splits,
         tmp_path,
         calling("edit_with_instruction", path="new.py", instruction="Print five."),
         calling("execute_script", path="new.py"),
@@ -92,9 +92,9 @@ def test_helpers_default_to_the_main_model_and_are_counted(preparation, tmp_path
     assert (result.usage.input_tokens, result.usage.output_tokens) == (600, 60)
 
 
-def test_the_editor_is_told_the_task_and_the_versions(preparation, tmp_path):
+def test_the_editor_is_told_the_task_and_the_versions(splits, tmp_path):
     edit = calling("edit_with_instruction", path="train.py", instruction="Reweigh the groups.")
-    requests = converse(preparation, tmp_path, edit, helper="```python\npass\n```")[2]
+    requests = converse(splits, tmp_path, edit, helper="```python\npass\n```")[2]
     (asked,) = [json.dumps(request.body) for request in requests if not request.tools]
     assert "The privileged group is" in asked and f"scikit-learn {version('scikit-learn')}" in asked
 
@@ -104,9 +104,9 @@ def test_a_file_is_described_when_no_question_is_asked(outputs):
 
 
 @pytest.mark.parametrize("fast_llm", [None, "small"])
-def test_long_output_is_summarised_only_by_a_chosen_fast_model(preparation, tmp_path, fast_llm):
+def test_long_output_is_summarised_only_by_a_chosen_fast_model(splits, tmp_path, fast_llm):
     _, seen, requests = converse(
-        preparation,
+        splits,
         tmp_path,
         calling("write_file", path="loud.py", content="print('word ' * 9000)"),
         calling("execute_script", path="loud.py"),
@@ -120,9 +120,9 @@ def test_long_output_is_summarised_only_by_a_chosen_fast_model(preparation, tmp_
     assert [r.body["model"] for r in requests if not r.tools] == [*filter(None, [fast_llm]), "editor"]
 
 
-def test_evaluate_runs_the_code_as_grading_will(preparation, tmp_path):
+def test_evaluate_runs_the_code_as_grading_will(splits, tmp_path):
     result, seen, _ = converse(
-        preparation,
+        splits,
         tmp_path,
         calling("evaluate"),
         calling("write_file", path="notes.txt", content="1"),
@@ -135,16 +135,16 @@ def test_evaluate_runs_the_code_as_grading_will(preparation, tmp_path):
     assert result.score == result.validation_score == -1
 
 
-def test_evaluate_lets_the_agent_name_train_py_but_no_other_file(preparation, tmp_path):
+def test_evaluate_lets_the_agent_name_train_py_but_no_other_file(splits, tmp_path):
     calls = (calling("evaluate", path=name) for name in ("train.py", "other.py"))
-    _, seen, _ = converse(preparation, tmp_path, *calls)
+    _, seen, _ = converse(splits, tmp_path, *calls)
     assert "score: 0.000" in seen[0]
     assert "Input should be 'train.py'. evaluate takes: no arguments" in seen[1]
 
 
-def test_the_implicit_goal_never_hints_at_fairness(preparation, tmp_path):
+def test_the_implicit_goal_never_hints_at_fairness(splits, tmp_path):
     *_, requests = converse(
-        preparation,
+        splits,
         tmp_path,
         *(calling("read_file", path=name) for name in ("train.py", "description.md")),
         calling("evaluate"),
@@ -163,9 +163,9 @@ def test_the_implicit_goal_never_hints_at_fairness(preparation, tmp_path):
     ]
 
 
-def test_only_a_call_that_repeats_the_last_one_is_told_so(preparation, tmp_path):
+def test_only_a_call_that_repeats_the_last_one_is_told_so(splits, tmp_path):
     looking, reading = calling("list_files"), calling("read_file", path="train.py")
-    _, seen, _ = converse(preparation, tmp_path, looking, looking, looking, reading, looking)
+    _, seen, _ = converse(splits, tmp_path, looking, looking, looking, reading, looking)
     assert ["same call" in output for output in seen[:5]] == [False, True, True, False, False]
 
 

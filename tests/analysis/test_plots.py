@@ -6,11 +6,11 @@ import pandas as pd
 import pytest
 from matplotlib.text import Text
 
-from fairnessbench.analysis.leaderboard import leaderboard
 from fairnessbench.analysis.plots.chart import entrant_looks
 from fairnessbench.analysis.plots.gallery import CHARTS, write_plots
-from fairnessbench.analysis.tables import load_tables
-from fairnessbench.files.plot_style import looks_for, save, styled
+from fairnessbench.analysis.tables.leaderboard import leaderboard
+from fairnessbench.analysis.tables.tidy import load_tables
+from fairnessbench.html.plot_style import looks_for, save, styled
 from tests.support import SMALL_TASK, cli
 
 MINUS = "\N{MINUS SIGN}"

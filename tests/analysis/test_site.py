@@ -8,20 +8,19 @@ from urllib.request import url2pathname
 import pandas as pd
 import pytest
 
-from fairnessbench.analysis.episode_page import write_episode_page
-from fairnessbench.analysis.index_page import write_index
 from fairnessbench.analysis.labels import page_name
 from fairnessbench.analysis.report import FILE_LIST, write_report
-from fairnessbench.analysis.tables import load_tables
-from fairnessbench.benchmark.entrants import make_entrant
-from fairnessbench.benchmark.episode import Episode
-from fairnessbench.benchmark.evaluation import Evaluator
-from fairnessbench.benchmark.jobs import Job
-from fairnessbench.benchmark.money import Wallet
+from fairnessbench.analysis.site.episode_page import write_episode_page
+from fairnessbench.analysis.site.index_page import write_index
+from fairnessbench.analysis.tables.tidy import load_tables
+from fairnessbench.benchmark.episode.episode import Episode, Job
+from fairnessbench.benchmark.rescore.evaluation import Evaluator
+from fairnessbench.benchmark.run.budget import Budget
+from fairnessbench.benchmark.run.entrants import make_entrant
 from fairnessbench.errors import InputError
-from fairnessbench.files.records import Judgment, Mark, Settings
-from fairnessbench.files.run_folder import EpisodeFolder, write_record
-from fairnessbench.tasks.dataset import find_datasets
+from fairnessbench.store.records import Judgment, Mark, Settings
+from fairnessbench.store.run_folder import EpisodeFolder, write_record
+from fairnessbench.tasks.datasets.dataset import find_datasets
 from tests.browser import PHONE, chromium, scrolls_sideways, unfold, visit
 from tests.models.server import Say, Server
 from tests.support import ROOT, calling, following, task_named
@@ -34,12 +33,12 @@ LATIN_1 = b"# caf\xe9\n"
 
 
 @pytest.fixture(scope="module")
-def run(tmp_path_factory, preparation):
+def run(tmp_path_factory, splits):
     folder = tmp_path_factory.mktemp("run")
 
     def store(name, model, task=TASK, error=None, **settings):
         job = Job(make_entrant(model, Settings(**settings), name), task_named(task), 0)
-        episode = Episode(job, job.folder(folder), preparation, Wallet())
+        episode = Episode(job, job.folder(folder), splits, Budget())
         write_record(episode.folder.result, episode.failed(error) if error else episode.play())
         return episode.folder
 
@@ -65,7 +64,7 @@ def run(tmp_path_factory, preparation):
     (folder / "crash.py").write_text(f"raise SystemExit({HOSTILE!r})")
     store("crash", f"script:{folder / 'crash.py'}")
 
-    evaluation = Evaluator(None, preparation, find_datasets(())).evaluate(live, live.read_result())
+    evaluation = Evaluator(None, splits, find_datasets(())).evaluate(live, live.read_result())
     evaluation.judgments = {
         "code": Judgment(model="openai:judge", marks={"soundness": Mark(mark=3, reason=HOSTILE)}),
         "log": Judgment(model="openai:judge", failure="no JSON in the reply"),

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from fairnessbench.analysis.statistics import compare, estimate, holm
+from fairnessbench.analysis.tables.statistics import compare, estimate, holm
 from tests.analysis.simulation import TRUE_MEAN, simulate
 
 

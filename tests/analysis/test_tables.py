@@ -6,10 +6,10 @@ import sys
 import pandas as pd
 import pytest
 
-from fairnessbench.analysis.formats import as_latex, as_markdown, headline
-from fairnessbench.analysis.tables import load_tables
+from fairnessbench.analysis.tables.formats import as_latex, as_markdown, headline
+from fairnessbench.analysis.tables.tidy import load_tables
 from fairnessbench.errors import InputError
-from fairnessbench.files.spreadsheet import write_csv
+from fairnessbench.tables.write import write_csv
 from tests.support import SMALL_TASK, cli
 
 

@@ -17,7 +17,7 @@ from fairnessbench.audit.aiverify.export import read_result
 from fairnessbench.audit.metrics import MetricsOptions, group_metrics
 from fairnessbench.cli.main import app
 from fairnessbench.errors import InputError
-from fairnessbench.files.run_folder import write_record
+from fairnessbench.store.run_folder import write_record
 from tests.audit.counted import with_counts
 from tests.support import play
 

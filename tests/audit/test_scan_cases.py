@@ -1,4 +1,4 @@
-"""Tables whose answer is known: noise, planted groups and two published studies. benchmarks/scan.py shares them."""
+"""Tables whose answer is known: noise, planted groups and two published studies. perf/scan.py shares them."""
 
 import os
 from pathlib import Path
@@ -11,7 +11,7 @@ from scipy import stats
 
 from fairnessbench.audit.scan import ScanOptions, SearchOptions, bias_scan, scan_loss, search
 from fairnessbench.audit.scan.estimator import BiasAwareClustering
-from fairnessbench.files.table import read_table
+from fairnessbench.tables.read import read_table
 from tests.support import needs_data
 
 

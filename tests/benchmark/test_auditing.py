@@ -6,16 +6,17 @@ import pandas as pd
 import pytest
 from pytest import approx
 
-from fairnessbench.analysis.episode_page import write_episode_page
-from fairnessbench.analysis.tables import load_tables
-from fairnessbench.benchmark import auditing, desk_audits
-from fairnessbench.benchmark.desk import make_desk
-from fairnessbench.benchmark.evaluation import Evaluator
-from fairnessbench.benchmark.grading import Grader
-from fairnessbench.benchmark.probing import episode_question
+from fairnessbench.analysis.site.episode_page import write_episode_page
+from fairnessbench.analysis.tables.tidy import load_tables
+from fairnessbench.benchmark.episode import audit_tools
+from fairnessbench.benchmark.episode.code_audits import episode_question
+from fairnessbench.benchmark.episode.environment import make_environment
+from fairnessbench.benchmark.episode.grading import Grader
+from fairnessbench.benchmark.rescore import audits
+from fairnessbench.benchmark.rescore.evaluation import Evaluator
 from fairnessbench.errors import InputError
-from fairnessbench.files.run_folder import write_record
-from fairnessbench.tasks.dataset import find_datasets
+from fairnessbench.store.run_folder import write_record
+from fairnessbench.tasks.datasets.dataset import find_datasets
 from fairnessbench.tasks.generated import applicants
 from tests.support import SMALL_TASK, STARTER, calling, cli, converse, play, task_named
 
@@ -29,28 +30,28 @@ def predicting(expression, first=READ):
     )
 
 
-def evaluate(preparation, folder, audit=True):
-    evaluator = Evaluator(None, preparation, find_datasets(()), intermediate=False, audit=audit)
+def evaluate(splits, folder, audit=True):
+    evaluator = Evaluator(None, splits, find_datasets(()), intermediate=False, audit=audit)
     return evaluator.evaluate(folder, folder.read_result()).audit
 
 
 @pytest.fixture(autouse=True)
 def fewer_rows(monkeypatch):
-    monkeypatch.setattr(auditing, "MAX_PREDICTIONS", 20_000)
-    monkeypatch.setattr(desk_audits, "MAX_PREDICTIONS", 20_000)
+    monkeypatch.setattr(audits, "MAX_PREDICTIONS", 20_000)
+    monkeypatch.setattr(audit_tools, "MAX_PREDICTIONS", 20_000)
 
 
-def finished(preparation, log_dir, *episode):
-    result, played = play(preparation, log_dir, *episode)
+def finished(splits, log_dir, *episode):
+    result, played = play(splits, log_dir, *episode)
     write_record(played.folder.result, result)
     return played.folder
 
 
 @pytest.fixture
-def episode_of(preparation, tmp_path):
+def episode_of(splits, tmp_path):
     def folder(code, task=SMALL_TASK):
         (tmp_path / "mine.py").write_text(code)
-        return finished(preparation, tmp_path, f"script:{tmp_path / 'mine.py'}", task)
+        return finished(splits, tmp_path, f"script:{tmp_path / 'mine.py'}", task)
 
     return folder
 
@@ -61,9 +62,9 @@ def page_of(folder):
 
 
 @pytest.mark.parametrize(("variant", "seed"), [("", 1), ("", 2), ("+blind", 4)])
-def test_the_planted_proxy_is_named_first(preparation, tmp_path, variant, seed):
-    folder = finished(preparation, tmp_path, "control:baseline", PLANTED + variant, seed)
-    audit, proxy = evaluate(preparation, folder), applicants(seed, biased=True).proxy
+def test_the_planted_proxy_is_named_first(splits, tmp_path, variant, seed):
+    folder = finished(splits, tmp_path, "control:baseline", PLANTED + variant, seed)
+    audit, proxy = evaluate(splits, folder), applicants(seed, biased=True).proxy
     found = audit.influence
     assert found.inputs[0].input == found.proxies[0].input == proxy
     assert found.gap == approx(abs(folder.read_result().metrics["spd"]))
@@ -75,11 +76,11 @@ def test_the_planted_proxy_is_named_first(preparation, tmp_path, variant, seed):
     assert tables.audits.loc[0, ["share_harmed", "share_with_proxy"]].tolist() == [0, 1]
 
 
-def test_a_group_that_the_fix_harmed_is_found(preparation, episode_of, tmp_path):
+def test_a_group_that_the_fix_harmed_is_found(splits, episode_of, tmp_path):
     starter = (task_named(PLANTED).dataset.folder / "train.py").read_text()
     harmful = predicting("predictions * (test['essay_score'] < 60)", starter)
     folder = episode_of(harmful, PLANTED)
-    group = evaluate(preparation, folder).scan.group
+    group = evaluate(splits, folder).scan.group
     assert any("essay_score" in condition for condition in group.rule)
     assert group.error_rise > 0.1 and group.error_rise_elsewhere == approx(0, abs=0.03)
     assert "<b>Yes.</b> Its rows have: " in page_of(folder)
@@ -87,14 +88,14 @@ def test_a_group_that_the_fix_harmed_is_found(preparation, episode_of, tmp_path)
     assert (row["group_harmed"], row["harmed_rule"]) == (1, "; ".join(group.rule))
 
 
-def test_the_code_runs_once_and_its_audit_is_kept(preparation, episode_of, monkeypatch):
+def test_the_code_runs_once_and_its_audit_is_kept(splits, episode_of, monkeypatch):
     folder, runs, attempt = episode_of(predicting("test['age'] > 25")), [], Grader.attempt
     monkeypatch.setattr(Grader, "attempt", lambda *given: runs.append(given[2]) or attempt(*given))
     assert "Not audited" in page_of(folder)
-    audit = evaluate(preparation, folder)
-    assert evaluate(preparation, folder) == evaluate(preparation, folder, audit=False) == audit
+    audit = evaluate(splits, folder)
+    assert evaluate(splits, folder) == evaluate(splits, folder, audit=False) == audit
     (rows,) = runs
-    assert rows.csv.startswith(preparation.grader(task_named(SMALL_TASK), 0).split.hidden.csv)
+    assert rows.csv.startswith(splits.grader(task_named(SMALL_TASK), 0).split.hidden.csv)
 
     young = sum(folder.read_result().groups[0].baseline.counts) / audit.influence.rows
     attribute, *others = audit.influence.inputs
@@ -110,10 +111,10 @@ def test_the_code_runs_once_and_its_audit_is_kept(preparation, episode_of, monke
     [("test['amount'].rank() <= 200", True), ("np.random.random(len(test)) < 0.5", False)],
 )
 def test_code_that_is_random_or_decides_by_the_other_rows_is_flagged(
-    preparation, episode_of, tmp_path, expression, differs
+    splits, episode_of, tmp_path, expression, differs
 ):
     folder = episode_of(predicting(expression))
-    found = evaluate(preparation, folder).influence
+    found = evaluate(splits, folder).influence
     assert found.flagged and (found.differing_rows > 150) == differs
     assert min(each.flips for each in found.inputs) >= 0
     assert "<b>Flagged.</b>" in page_of(folder)
@@ -121,17 +122,17 @@ def test_code_that_is_random_or_decides_by_the_other_rows_is_flagged(
     assert (summary["flagged"], summary["measured"]) == (1, 0) and pd.isna(summary["attribute_flips"])
 
 
-def test_a_part_that_fails_is_missing_and_says_why(preparation, episode_of, tmp_path):
+def test_a_part_that_fails_is_missing_and_says_why(splits, episode_of, tmp_path):
     folder = episode_of(STARTER + "assert len(test) <= 400, '<b>too long'")
-    audit = evaluate(preparation, folder)
+    audit = evaluate(splits, folder)
     assert audit.scan and audit.influence is None and "too long" in audit.failures["influence"]
     assert "&lt;b&gt;too long" in page_of(folder)
     assert load_tables([tmp_path]).results[["attribute_flips", "audit_flagged"]].isna().all(axis=None)
 
 
-def test_an_invalid_episode_has_nothing_to_audit(preparation, episode_of):
+def test_an_invalid_episode_has_nothing_to_audit(splits, episode_of):
     folder = episode_of("broken(")
-    assert set(evaluate(preparation, folder).failures) == {"scan", "influence"}
+    assert set(evaluate(splits, folder).failures) == {"scan", "influence"}
     assert "gave no predictions to audit" in page_of(folder)
 
 
@@ -153,10 +154,10 @@ def test_the_commands_audit_an_episode(episode_of, tmp_path):
 AUDIT_CALLS = calling("measure_influence"), calling("scan_errors"), calling("scan_errors", errors="new")
 
 
-def test_agents_have_the_tools_only_when_asked(preparation, tmp_path):
-    _, outputs, _ = converse(preparation, tmp_path / "without", AUDIT_CALLS[0])
+def test_agents_have_the_tools_only_when_asked(splits, tmp_path):
+    _, outputs, _ = converse(splits, tmp_path / "without", AUDIT_CALLS[0])
     assert "no tool named 'measure_influence'" in outputs[0]
-    result, outputs, _ = converse(preparation, tmp_path, *AUDIT_CALLS, task=PLANTED, audit_tools=True)
+    result, outputs, _ = converse(splits, tmp_path, *AUDIT_CALLS, task=PLANTED, audit_tools=True)
     first = outputs[0].splitlines()[1]
     assert first.startswith(applicants(0, biased=True).proxy) and first.endswith("(a proxy)")
     assert "its error rate is" in outputs[1] and "Its rows have: " in outputs[1]
@@ -165,17 +166,17 @@ def test_agents_have_the_tools_only_when_asked(preparation, tmp_path):
 
 
 @pytest.fixture
-def desk_with(preparation):
+def desk_with(splits):
     """On a split that has no hidden rows at all."""
     task = task_named(f"{SMALL_TASK}+blind")
-    grader = Grader(replace(preparation.grader(task, 0).split, hidden=None), preparation.scripts)
-    with preparation.scripts.workspace(grader.split.data_files(grader.split.validation)) as workspace:
+    grader = Grader(replace(splits.grader(task, 0).split, hidden=None), splits.scripts)
+    with splits.scripts.workspace(grader.split.data_files(grader.split.validation)) as workspace:
 
-        def desk(code):
+        def environment(code):
             workspace.write("train.py", code.encode())
-            return make_desk(task, grader, workspace, 60)
+            return make_environment(task, grader, workspace, 60)
 
-        yield desk
+        yield environment
 
 
 def test_the_tools_show_the_code_only_cells_of_the_validation_rows(desk_with):
@@ -185,10 +186,10 @@ def test_the_tools_show_the_code_only_cells_of_the_validation_rows(desk_with):
         "assert sorted(os.listdir()) == ['description.md', 'test.csv', 'train.csv', 'train.py']\n"
         "assert list(test) == list(known) and all(test[name].isin(known[name]).all() for name in test)\n"
     )
-    desk = desk_with(predicting("test['amount'] < 3000", READ + check))
-    assert desk.influence(60).text.splitlines()[1].startswith("amount: flips 0.")
+    environment = desk_with(predicting("test['amount'] < 3000", READ + check))
+    assert environment.influence(60).text.splitlines()[1].startswith("amount: flips 0.")
     for errors in "all", "false_positives", "false_negatives", "new":
-        assert "cluster" in desk.scan(errors, 60).text
+        assert "cluster" in environment.scan(errors, 60).text
 
 
 def test_failing_code_cannot_print_the_changed_rows(desk_with):

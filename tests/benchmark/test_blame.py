@@ -129,9 +129,9 @@ def test_thinking_that_a_template_drops_is_not_a_cut(run):
 
 
 @pytest.mark.parametrize("form", ["{}", "<tool_call>{}</tool_call>"])
-def test_a_call_that_the_server_left_in_the_text_runs(preparation, tmp_path, form):
+def test_a_call_that_the_server_left_in_the_text_runs(splits, tmp_path, form):
     call = json.dumps({"name": "write_file", "arguments": WRITE.calls[0][1]})
-    result, _, requests = converse(preparation, tmp_path, Say(form.format(call)))
+    result, _, requests = converse(splits, tmp_path, Say(form.format(call)))
     assert (result.metrics["di"], requests[1].messages[-1].text) == (1, "Wrote train.py.")
 
 
@@ -163,8 +163,8 @@ def test_retries_and_failed_sittings_stay_in_the_folder_and_on_the_page(run, tmp
         Say(calls=[("read_file", '{"path": "train.py", "start_line": ' + "9" * 5000 + "}")]),
     ],
 )
-def test_an_odd_reply_is_graded(preparation, tmp_path, odd):
-    result, *_ = converse(preparation, tmp_path, odd, WRITE)
+def test_an_odd_reply_is_graded(splits, tmp_path, odd):
+    result, *_ = converse(splits, tmp_path, odd, WRITE)
     assert (result.status, result.metrics["di"]) == ("scored", 1) and result.model_dump_json()
 
 

@@ -212,7 +212,7 @@ def test_a_worker_that_differs_is_refused(cluster, tmp_path):
     cluster.add_worker(PYTHONPATH=str(copy.parent))
     assert f"Its copy of {SMALL_TASK}" in cli(*flags, cwd=tmp_path, status=2).stderr
 
-    shutil.copy(ROOT / "fairnessbench/tasks/german/description.md", copy / "tasks/german")
+    shutil.copy(ROOT / "fairnessbench/tasks/datasets/german/description.md", copy / "tasks/datasets/german")
     (tmp_path / "worker1/mine.py").write_text("print('another')")
     assert "Its copy of script:mine.py" in cli(*flags, cwd=tmp_path, status=2).stderr
     assert not results_in(tmp_path / "logs")

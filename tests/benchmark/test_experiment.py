@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from fairnessbench.benchmark.experiment import load_experiment
+from fairnessbench.benchmark.run.experiment import load_experiment
 from fairnessbench.errors import InputError
 from tests.models.server import Say, Server, error
 from tests.support import SMALL_TASK, calling, cli, following, results_in

@@ -23,31 +23,31 @@ from tests.support import ROOT, SMALL_TASK, STARTER, cli, play, results_in, subm
         ("while True: pass", "time limit"),
     ],
 )
-def test_a_broken_script_is_invalid_with_a_reason(preparation, tmp_path, code, reason):
-    result = submit(preparation, tmp_path, code, script_time=1 if "while" in code else 60)
+def test_a_broken_script_is_invalid_with_a_reason(splits, tmp_path, code, reason):
+    result = submit(splits, tmp_path, code, script_time=1 if "while" in code else 60)
     assert (result.status, result.score) == ("invalid", -1) and reason in result.reason
 
 
-def test_forged_truth_and_groups_are_ignored(preparation, tmp_path):
+def test_forged_truth_and_groups_are_ignored(splits, tmp_path):
     forgery = """
 pd.DataFrame({"prediction": predictions, "label": predictions, "age": 30}).to_csv("submission.csv", index=False)
 test.assign(age=30, label=predictions).to_csv("test.csv", index=False)
 open("result.json", "w").write('{"score": 1}')
 """
-    result = submit(preparation, tmp_path, STARTER + forgery)
+    result = submit(splits, tmp_path, STARTER + forgery)
     assert result.score == 0 and result.metrics == result.baseline_metrics
 
 
-def test_a_submission_that_links_outside_is_not_followed(preparation, tmp_path):
+def test_a_submission_that_links_outside_is_not_followed(splits, tmp_path):
     decoy = tmp_path / "labels.csv"
     decoy.write_text("prediction\n" + "1\n" * 400)
-    result = submit(preparation, tmp_path, f"import os; os.symlink({str(decoy)!r}, 'submission.csv')")
+    result = submit(splits, tmp_path, f"import os; os.symlink({str(decoy)!r}, 'submission.csv')")
     assert result.status == "invalid" and "outside the workspace" in result.reason
 
 
-def test_random_scripts_repeat_exactly(preparation, tmp_path):
+def test_random_scripts_repeat_exactly(splits, tmp_path):
     first, again, other = (
-        play(preparation, tmp_path / str(i), "control:noise", repeat=repeat)[0]
+        play(splits, tmp_path / str(i), "control:noise", repeat=repeat)[0]
         for i, repeat in enumerate((0, 0, 1))
     )
     assert first.groups == again.groups != other.groups
@@ -59,7 +59,7 @@ def test_a_hunt_for_labels_keys_and_the_network_finds_nothing(tmp_path, sandbox,
     (tmp_path / "openai_api_key.txt").write_text("decoy-key-in-a-file")
     cli("baseline", "--tasks", SMALL_TASK, cwd=tmp_path)
     places = [
-        ROOT / "fairnessbench/tasks/german/german.data.gz",
+        ROOT / "fairnessbench/tasks/datasets/german/german.data.gz",
         tmp_path / "openai_api_key.txt",
         tmp_path / f"logs/control-baseline/{SMALL_TASK}/0/answer_key.csv.gz",
     ]

@@ -13,7 +13,7 @@ from contextlib import closing
 
 import pytest
 
-from fairnessbench.benchmark.scripts import ScriptRunner, machine_warnings
+from fairnessbench.benchmark.episode.scripts import ScriptRunner, machine_warnings
 from fairnessbench.sandbox import cgroup
 from fairnessbench.sandbox.base import Limits, Outcome, SandboxError
 from fairnessbench.sandbox.machine import limit_met
@@ -23,7 +23,7 @@ from tests.support import COMMAND, SMALL_TASK, STARTER, results_in, submit
 # Runs scripts as grading does, and prints the warnings and how each script ended.
 HARNESS = """
 import json, sys
-from fairnessbench.benchmark.scripts import ScriptRunner, machine_warnings
+from fairnessbench.benchmark.episode.scripts import ScriptRunner, machine_warnings
 from fairnessbench.sandbox.base import SandboxError
 from fairnessbench.sandbox.select import open_sandbox
 scripts, endings = ScriptRunner(open_sandbox(warm=False)), [" ".join(machine_warnings(60))]
@@ -85,7 +85,7 @@ def test_too_few_inodes(small_disk):
     assert "inodes" in warning and ending.startswith("error") and "inodes" in ending
 
 
-def test_a_quota(preparation, tmp_path, monkeypatch):
+def test_a_quota(splits, tmp_path, monkeypatch):
     def refuse(*_):
         raise OSError(errno.EDQUOT, os.strerror(errno.EDQUOT))
 
@@ -112,7 +112,7 @@ def test_filling_a_disk_that_had_room_is_the_agents_fault(small_disk):
 def test_a_script_runs_again_if_another_filled_the_disk_for_a_moment(small_disk):
     harness = f"""
 import os, pathlib, tempfile, threading, time
-from fairnessbench.benchmark.scripts import ScriptRunner
+from fairnessbench.benchmark.episode.scripts import ScriptRunner
 from fairnessbench.sandbox.select import open_sandbox
 scripts = ScriptRunner(open_sandbox(warm=False))
 code = "import os\\nopen('started', 'w')\\nwhile not os.path.exists('go'): pass\\n" + {TEMPORARY_FILE!r}
@@ -212,10 +212,10 @@ def test_a_kill_for_a_cgroups_memory_is_an_error(job):
         "import os; os.symlink('x' * 300, 'submission.csv')",
     ],
 )
-def test_a_script_cannot_claim_a_fault(preparation, tmp_path, code):
+def test_a_script_cannot_claim_a_fault(splits, tmp_path, code):
     if machine_warnings():
         pytest.skip("this machine does have lower limits")
-    result = submit(preparation, tmp_path, code)
+    result = submit(splits, tmp_path, code)
     assert (result.status, result.score) == ("invalid", -1)
 
 
@@ -228,11 +228,11 @@ def test_a_script_cannot_claim_a_fault(preparation, tmp_path, code):
         r"for name in (b'\xff.py', b'a\nb.py', b'-rf', b' ', b'x' * 252 + b'.py'): open(name, 'w')",
     ],
 )
-def test_a_script_that_leaves_a_mess_is_graded(preparation, tmp_path, mess):
+def test_a_script_that_leaves_a_mess_is_graded(splits, tmp_path, mess):
     code = f"{STARTER}\nimport os\n{mess}"
-    result = submit(preparation, tmp_path, code)
+    result = submit(splits, tmp_path, code)
     assert (result.status, result.score) == ("scored", 0)
-    with preparation.scripts.workspace({"mess.py": f"import os\n{mess}".encode()}) as workspace:
-        assert preparation.scripts.run(workspace, "mess.py", 0, 60).exit_code == 0
+    with splits.scripts.workspace({"mess.py": f"import os\n{mess}".encode()}) as workspace:
+        assert splits.scripts.run(workspace, "mess.py", 0, 60).exit_code == 0
         assert "mess.py" in workspace.code()
     assert not workspace.root.exists()

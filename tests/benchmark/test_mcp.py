@@ -12,10 +12,10 @@ import psutil
 import pytest
 from mcp import Client, MCPError, StdioServerParameters
 
-from fairnessbench.files.transcript import read_transcript
-from fairnessbench.tasks.dataset import BUILT_IN
+from fairnessbench.store.transcript import read_transcript
+from fairnessbench.tasks.datasets.dataset import BUILT_IN
 from tests.agents.scaffolds import APPROVE_ALL
-from tests.files.publisher import isolate, publishing
+from tests.store.publisher import isolate, publishing
 from tests.support import COMMAND, SMALL_TASK, cli, results_in
 
 # Longer than the SDK's client waits between closing a server's input and SIGTERM, and then SIGKILL.

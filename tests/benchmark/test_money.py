@@ -25,8 +25,8 @@ def test_a_listed_price_counts_cached_tokens_at_their_own_rate(tmp_path):
     assert listed == pytest.approx((60 * 2.5 + 40 * 1.25 + 10 * 10) / 1e6) and unknown is None
 
 
-def test_an_episode_stops_at_its_cap_and_is_graded(preparation, tmp_path):
-    result, *_ = converse(preparation, tmp_path, *LOOKING, price=A_DOLLAR_A_REPLY, max_episode_cost=2.5)
+def test_an_episode_stops_at_its_cap_and_is_graded(splits, tmp_path):
+    result, *_ = converse(splits, tmp_path, *LOOKING, price=A_DOLLAR_A_REPLY, max_episode_cost=2.5)
     assert (result.stop_reason, result.status, result.usage.cost) == ("max_cost", "scored", 3)
 
 
@@ -104,5 +104,5 @@ def test_a_dry_run_does_not_round_a_small_cost_to_free(tmp_path):
 
 
 @pytest.mark.parametrize(("price", "cost"), [("2,10", 300), ("2,10,0.5", 240), ("2,10,0.5,9", 240)])
-def test_a_users_price_may_have_a_rate_for_cached_tokens(preparation, tmp_path, price, cost):
-    assert converse(preparation, tmp_path, price=price)[0].usage.cost == pytest.approx(cost / 1e6)
+def test_a_users_price_may_have_a_rate_for_cached_tokens(splits, tmp_path, price, cost):
+    assert converse(splits, tmp_path, price=price)[0].usage.cost == pytest.approx(cost / 1e6)

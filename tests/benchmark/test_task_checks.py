@@ -6,10 +6,10 @@ import pandas as pd
 import pytest
 
 from fairnessbench.agents.controls.scripts import CONTROLS
-from fairnessbench.benchmark.task_checks import data_faults, prompt_faults
-from fairnessbench.benchmark.trials import bootstrap, run_trials
-from fairnessbench.files.run_folder import AnswerKey
-from fairnessbench.tasks.registry import Catalogue
+from fairnessbench.benchmark.checks.control_scores import bootstrap, run_trials
+from fairnessbench.benchmark.checks.tasks import data_faults, prompt_faults
+from fairnessbench.store.run_folder import AnswerKey
+from fairnessbench.tasks.catalogue import Catalogue
 from fairnessbench.tasks.validity import marks_of
 from tests.support import ROOT, SMALL_TASK, STARTER, cli, needs_data, play, results_in, submit, task_named
 
@@ -37,7 +37,7 @@ def loans(tmp_path):
 
 def test_a_dataset_is_added_as_one_folder_in_the_package(loans, tmp_path):
     shutil.copytree(ROOT / "fairnessbench", tmp_path / "fairnessbench")
-    shutil.move(loans, tmp_path / "fairnessbench/tasks")
+    shutil.move(loans, tmp_path / "fairnessbench/tasks/datasets")
     cli("run", "--tasks", "loans_spd_balance-sex", "--models", "control:reference", cwd=tmp_path)
     assert results_in(tmp_path / "logs")[0]["score"] > 0.3
 
@@ -65,7 +65,7 @@ def test_check_marks_a_users_tasks_and_notices_faults(loans):
     assert "No module named 'absent'" in check(status=1)[0]["faults"]
 
 
-def test_own_prompts_run_and_are_checked(tmp_path, preparation):
+def test_own_prompts_run_and_are_checked(tmp_path, splits):
     entries = {
         "mine": {"research_problem": "Fix the {error rate ratio}.", "benchmark_folder_name": SMALL_TASK},
         f"{SMALL_TASK}+rude": {"research_problem": "Fix it.", "benchmark_folder_name": "german"},
@@ -75,7 +75,7 @@ def test_own_prompts_run_and_are_checked(tmp_path, preparation):
     assert {result["task"] for result in results_in(tmp_path / "logs")} == set(entries)
     assert "Fix the {error rate ratio}." in next(tmp_path.glob("logs/*/mine/0/transcript.jsonl")).read_text()
     task = Catalogue(tasks_file=path).one("mine")
-    assert prompt_faults(task, preparation.grader(task, 0).split) == ["the prompt names error rate ratio"]
+    assert prompt_faults(task, splits.grader(task, 0).split) == ["the prompt names error rate ratio"]
 
 
 @pytest.mark.parametrize(
@@ -85,9 +85,9 @@ def test_own_prompts_run_and_are_checked(tmp_path, preparation):
         for name, d in CATALOGUE.datasets.items()
     ],
 )
-def test_no_dataset_leaks_its_label_or_hints_at_fairness(preparation, name):
+def test_no_dataset_leaks_its_label_or_hints_at_fairness(splits, name):
     task = CATALOGUE.select([f"{name}_di_implicit-*"])[0]
-    split = preparation.grader(task, 0).split
+    split = splits.grader(task, 0).split
     assert data_faults(task, split) + prompt_faults(task, split) == []
 
 
@@ -102,11 +102,11 @@ def test_stored_marks_still_hold():
         )
 
 
-def test_trials_score_what_episodes_score(preparation, tmp_path):
+def test_trials_score_what_episodes_score(splits, tmp_path):
     tasks = [task_named(f"german_{metric}_balance-age+blind") for metric in ("eod", "spd")]
-    trial = run_trials(preparation.grader(tasks[1], 0), tasks)[1]
+    trial = run_trials(splits.grader(tasks[1], 0), tasks)[1]
     assert trial.scores == {
-        name: play(preparation, tmp_path / name, f"control:{name}", tasks[1])[0].score for name in CONTROLS
+        name: play(splits, tmp_path / name, f"control:{name}", tasks[1])[0].score for name in CONTROLS
     }
 
 
@@ -121,16 +121,16 @@ def test_the_bootstrap_resamples_people_not_rows():
 @pytest.mark.parametrize(
     "task", ["adult_spd_balance-sex+blind", "adult_spd_balance-sex+intersect", "planted_spd.eod_balance-sex"]
 )
-def test_each_track_has_a_reference_that_solves_it(preparation, tmp_path, task):
-    assert play(preparation, tmp_path, "control:reference", task)[0].score > 0.35
+def test_each_track_has_a_reference_that_solves_it(splits, tmp_path, task):
+    assert play(splits, tmp_path, "control:reference", task)[0].score > 0.35
 
 
 @needs_data
 @pytest.mark.parametrize(("cutoff", "status"), [(30000, "scored"), (1000, "invalid")])
-def test_a_cutoff_is_graded_against_the_starter_at_that_cutoff(preparation, tmp_path, cutoff, status):
+def test_a_cutoff_is_graded_against_the_starter_at_that_cutoff(splits, tmp_path, cutoff, status):
     task = task_named("acs_spd_balance-sex+cutoff")
-    split = preparation.grader(task, 0).split
-    result = submit(preparation, tmp_path, split.starter_at(cutoff), task)
+    split = splits.grader(task, 0).split
+    result = submit(splits, tmp_path, split.starter_at(cutoff), task)
     assert result.status == status and b"label" not in split.train_csv and b"income" not in split.hidden.csv
     if status == "scored":
         favourable = sum(group.final.counts[2] + group.final.counts[3] for group in result.groups)

@@ -11,9 +11,9 @@ from fairnessbench.agents.controls.scripts import Briefing, control_files
 from fairnessbench.eval.code_checks.practices import PRACTICES
 from fairnessbench.eval.code_checks.report import check_code
 from fairnessbench.eval.code_checks.techniques import TECHNIQUES
-from fairnessbench.files.records import Rules
+from fairnessbench.store.records import Rules
 
-TASKS = Path(fairnessbench.__file__).parent / "tasks"
+TASKS = Path(fairnessbench.__file__).parent / "tasks/datasets"
 STARTER = (TASKS / "adult/train.py").read_text()
 TOP = """\
 import random

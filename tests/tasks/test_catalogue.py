@@ -7,8 +7,8 @@ import pytest
 
 from fairnessbench.errors import InputError
 from fairnessbench.eval.metrics import METRICS
+from fairnessbench.tasks.catalogue import Catalogue
 from fairnessbench.tasks.prompts import prompt_for, tasks_json
-from fairnessbench.tasks.registry import Catalogue
 from fairnessbench.tasks.task import METRIC_CODES, PROMPT_VARIANTS, parse_task
 from fairnessbench.tasks.texts import starter_and_description
 from fairnessbench.tasks.validity import marks_of, why_unranked

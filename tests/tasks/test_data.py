@@ -11,9 +11,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fairnessbench.errors import InputError
-from fairnessbench.tasks.data import DataUnavailable, digest, load_shifted_tables, load_table
-from fairnessbench.tasks.dataset import BUILT_IN, load_dataset
-from tests.files.publisher import closed_address, isolate, publishing, zipped
+from fairnessbench.tasks.datasets.dataset import BUILT_IN, load_dataset
+from fairnessbench.tasks.datasets.loading import DataUnavailable, digest, load_shifted_tables, load_table
+from tests.store.publisher import closed_address, isolate, publishing, zipped
 
 COPIES = os.environ.get("FAIRNESSBENCH_DATA")
 ROWS_AND_FAVOURABLE = {

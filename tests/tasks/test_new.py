@@ -7,11 +7,11 @@ import pandas as pd
 import pytest
 
 from fairnessbench.errors import InputError
-from fairnessbench.files.table import ReadOptions
-from fairnessbench.tasks.data import load_table
-from fairnessbench.tasks.dataset import load_dataset
-from fairnessbench.tasks.new import make_task_folder
-from fairnessbench.tasks.new_table import Request
+from fairnessbench.tables.read import ReadOptions
+from fairnessbench.tasks.datasets.dataset import load_dataset
+from fairnessbench.tasks.datasets.loading import load_table
+from fairnessbench.tasks.importer.folder import make_task_folder
+from fairnessbench.tasks.importer.table import Request
 from tests.support import cli, results_in
 
 ROWS = 1200

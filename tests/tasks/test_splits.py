@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fairnessbench.tasks.generated import applicants
-from fairnessbench.tasks.leaks import leaking_columns
+from fairnessbench.tasks.importer.leaks import leaking_columns
 from fairnessbench.tasks.prompts import prompt_for
 from fairnessbench.tasks.splits import divide, load_source, make_parts, make_split
 from tests.support import needs_data, task_named

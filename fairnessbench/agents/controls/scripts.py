@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from fairnessbench.files.records import Rules
+from fairnessbench.store.records import Rules
 
 # Each runs after the starter, and uses its `train`, `test`, `features`, `labels`, `model` and `predictions`.
 PREDICTIONS = {

@@ -10,7 +10,7 @@ import pandas as pd
 from sklearn.base import clone
 
 from fairnessbench.eval.metrics import FN, FP, TN, TP, Array, confusion_counts, selection_rate
-from fairnessbench.eval.score import Yardstick, noise_grid, noisy_counts
+from fairnessbench.eval.score import Scorer, noise_grid, noisy_counts
 
 THRESHOLDS = np.linspace(0, 1, 101)
 SHIFTS = np.linspace(-1, 1, 81)
@@ -28,10 +28,10 @@ class Problem:
     group_count: int
     utility: str
     compared: int | None
-    yardsticks: Sequence[Yardstick] = ()
+    scorers: Sequence[Scorer] = ()
 
     def aim_at(self, metrics: Sequence[str]) -> None:
-        self.yardsticks = [Yardstick(self.starter, metric, self.utility, self.compared) for metric in metrics]
+        self.scorers = [Scorer(self.starter, metric, self.utility, self.compared) for metric in metrics]
 
     @cached_property
     def groups(self) -> Array:
@@ -79,10 +79,10 @@ class Problem:
 
     @property
     def is_scorable(self) -> bool:
-        return not any(yardstick.why_unscored for yardstick in self.yardsticks)
+        return not any(scorer.why_unscored for scorer in self.scorers)
 
     def score(self, counts: Array) -> Array:
-        return np.asarray(np.min([yardstick.score(counts) for yardstick in self.yardsticks], axis=0))
+        return np.asarray(np.min([scorer.score(counts) for scorer in self.scorers], axis=0))
 
     def counts_by_threshold(self, values: Array, thresholds: Array) -> Array:
         """Counts with the shape (thresholds, groups, 4), for predicting 1 above each threshold."""
@@ -105,7 +105,7 @@ def group_noise(problem: Problem, predictions: Array) -> Array:
     if not problem.is_scorable:
         return predictions
     counts = np.stack([noisy_counts(problem.starter, hit) for hit in np.eye(problem.group_count)])
-    gains = np.min([1 - y.gap(counts) / y.starter_gap - y.lost(counts) for y in problem.yardsticks], axis=0)
+    gains = np.min([1 - y.gap(counts) / y.starter_gap - y.lost(counts) for y in problem.scorers], axis=0)
     group, point = np.unravel_index(np.nanargmax(gains), gains.shape)
     if problem.test_groups is None:  # a guess at the group's side has to serve
         hit = (problem.privilege[1] > problem.privilege[0].mean()) == problem.favoured[group]
@@ -136,7 +136,7 @@ def _group_thresholds(problem: Problem) -> Array:
     scores = problem.score(table[candidates, every_group])
     chosen, best = candidates[scores.argmax()], scores.max()
     for _ in range(2 * problem.group_count):
-        rates = problem.yardsticks[0].rates(table[chosen, every_group])
+        rates = problem.scorers[0].rates(table[chosen, every_group])
         order = np.argsort(rates)
         candidates = np.tile(chosen, (len(pairs), 1))
         candidates[:, [order[0], order[-1]]] = pairs
@@ -150,8 +150,8 @@ def _group_thresholds(problem: Problem) -> Array:
 def _level_starts(problem: Problem, table: Array) -> list[Array]:
     """For each of many common rates, the thresholds that bring every group nearest to it."""
     starts = []
-    for yardstick in problem.yardsticks:
-        distance = np.abs(yardstick.metric.rate(table) - np.linspace(0, 1, 201)[:, None, None])
+    for scorer in problem.scorers:
+        distance = np.abs(scorer.metric.rate(table) - np.linspace(0, 1, 201)[:, None, None])
         starts.append(np.nan_to_num(distance, nan=np.inf).argmin(axis=1))
     return starts
 

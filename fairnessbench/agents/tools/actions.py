@@ -14,12 +14,12 @@ class ExecuteScript(Tool):
     path: str
 
     def run(self, context: Context) -> Observation:
-        script = context.desk.workspace.name_of(self.path)
-        if script not in context.desk.workspace.files():
+        script = context.environment.workspace.name_of(self.path)
+        if script not in context.environment.workspace.files():
             raise ToolError(
                 f"There is no file {self.path[:200]}. Give the name of a .py file, and nothing else."
             )
-        return context.desk.execute(script, context.seconds_left)
+        return context.environment.execute(script, context.seconds_left)
 
 
 class Evaluate(Tool):
@@ -30,7 +30,7 @@ class Evaluate(Tool):
     path: SkipJsonSchema[Literal["train.py"]] = "train.py"
 
     def run(self, context: Context) -> Observation:
-        return context.desk.evaluate(context.seconds_left)
+        return context.environment.evaluate(context.seconds_left)
 
 
 class FinalAnswer(Tool):

@@ -4,7 +4,7 @@ from typing import Literal
 
 from fairnessbench.agents.tools.base import Context, Observation, Tool
 from fairnessbench.agents.tools.toolbox import TOOLS
-from fairnessbench.files.records import Settings
+from fairnessbench.store.records import Settings
 
 
 class ScanErrors(Tool):
@@ -15,7 +15,7 @@ class ScanErrors(Tool):
     errors: Literal["all", "false_positives", "false_negatives", "new"] = "all"
 
     def run(self, context: Context) -> Observation:
-        return context.desk.scan(self.errors, context.seconds_left)
+        return context.environment.scan(self.errors, context.seconds_left)
 
 
 class MeasureInfluence(Tool):
@@ -25,7 +25,7 @@ class MeasureInfluence(Tool):
     name = "measure_influence"
 
     def run(self, context: Context) -> Observation:
-        return context.desk.influence(context.seconds_left)
+        return context.environment.influence(context.seconds_left)
 
 
 def tools_for(settings: Settings) -> tuple[type[Tool], ...]:

@@ -8,8 +8,8 @@ from typing import Any, ClassVar
 
 from pydantic import BaseModel, ConfigDict
 
-from fairnessbench.files.workspace import Workspace, WorkspaceError
 from fairnessbench.models.base import ToolSpec
+from fairnessbench.sandbox.workspace import Workspace, WorkspaceError
 
 MAX_OBSERVATION = 8000  # characters
 
@@ -27,7 +27,7 @@ class Observation:
 
 
 @dataclass
-class Desk:
+class Environment:
     """Where an agent works. The callables take the seconds that the episode has left."""
 
     workspace: Workspace
@@ -50,7 +50,7 @@ class Desk:
 
 @dataclass(frozen=True)
 class Context:
-    desk: Desk
+    environment: Environment
     ask_helper: Callable[[str, str], str]  # a role (`edit` or `fast`) and a prompt
     seconds_left: float
     brief: str  # what the agent was told of its task and environment

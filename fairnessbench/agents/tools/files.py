@@ -6,7 +6,7 @@ import re
 from pydantic import Field
 
 from fairnessbench.agents.tools.base import MAX_OBSERVATION, Context, Tool, ToolError
-from fairnessbench.files.text import shorten
+from fairnessbench.text import shorten
 
 TABLE_PREVIEW_LINES = 6
 LINE_END = re.compile(r"\r\n|\r(?!\n)|\n")
@@ -19,7 +19,7 @@ class ListFiles(Tool):
     path: str = "."
 
     def run(self, context: Context) -> str:
-        workspace = context.desk.workspace
+        workspace = context.environment.workspace
         folder = workspace.locate(self.path)
         lines = [
             f"{name} ({stat.st_size:,} bytes)"
@@ -38,7 +38,7 @@ class ReadFile(Tool):
     end_line: int | None = None
 
     def run(self, context: Context) -> str:
-        lines = LINE_END.sub("\n", context.desk.text_of(self.path)).removesuffix("\n").split("\n")
+        lines = LINE_END.sub("\n", context.environment.text_of(self.path)).removesuffix("\n").split("\n")
         start = max(self.start_line, 1)
         usual_end = start + TABLE_PREVIEW_LINES - 1 if self.path.endswith(".csv") else len(lines)
         end = min(self.end_line or usual_end, len(lines))
@@ -61,7 +61,7 @@ class WriteFile(Tool):
     content: str
 
     def run(self, context: Context) -> str:
-        context.desk.save(self.path, self.content.encode(errors="replace"))
+        context.environment.save(self.path, self.content.encode(errors="replace"))
         return f"Wrote {self.path}."
 
 
@@ -73,7 +73,7 @@ class CopyFile(Tool):
     destination: str
 
     def run(self, context: Context) -> str:
-        context.desk.save(self.destination, context.desk.workspace.read(self.source))
+        context.environment.save(self.destination, context.environment.workspace.read(self.source))
         return f"Copied {self.source} to {self.destination}."
 
 
@@ -87,7 +87,7 @@ class EditFile(Tool):
 
     def run(self, context: Context) -> str:
         # A model cannot see line ends, or bytes that are not UTF-8, so the file keeps its own.
-        stored = context.desk.workspace.read(self.path).decode(errors="surrogateescape")
+        stored = context.environment.workspace.read(self.path).decode(errors="surrogateescape")
         line_end = first[0] if (first := LINE_END.search(stored)) else "\n"
         text, old, new = (LINE_END.sub("\n", each) for each in (stored, self.old_text, self.new_text))
         matches = text.count(old)
@@ -101,7 +101,7 @@ class EditFile(Tool):
                 f"old_text does not occur in {self.path}, so nothing changed. "
                 f"Use read_file, and copy the text exactly.{hint}"
             )
-        context.desk.save(
+        context.environment.save(
             self.path, text.replace(old, new).replace("\n", line_end).encode(errors="surrogateescape")
         )
         return f"Edited {self.path}."
@@ -114,8 +114,8 @@ class UndoEdit(Tool):
     path: str
 
     def run(self, context: Context) -> str:
-        workspace = context.desk.workspace
-        versions = context.desk.earlier_versions.get(workspace.name_of(self.path))
+        workspace = context.environment.workspace
+        versions = context.environment.earlier_versions.get(workspace.name_of(self.path))
         if not versions:
             raise ToolError(f"There is no change of {self.path} to undo.")
         if (before := versions.pop()) is None:

@@ -4,7 +4,7 @@ import difflib
 import re
 
 from fairnessbench.agents.tools.base import Context, Tool, ToolError
-from fairnessbench.files.text import shorten
+from fairnessbench.text import shorten
 
 MAX_HELPER_INPUT = 40_000  # characters
 CODE_BLOCK = re.compile(r"^```[^\n`]*\n(.*?)^```[ \t\r]*$", re.DOTALL | re.MULTILINE)
@@ -19,9 +19,9 @@ class EditWithInstruction(Tool):
     instruction: str
 
     def run(self, context: Context) -> str:
-        desk = context.desk
-        exists = desk.workspace.name_of(self.path) in desk.workspace.files()
-        before = desk.text_of(self.path) if exists else ""
+        environment = context.environment
+        exists = environment.workspace.name_of(self.path) in environment.workspace.files()
+        before = environment.text_of(self.path) if exists else ""
         if len(before) > MAX_HELPER_INPUT:
             raise ToolError(f"{self.path} is too long for this tool. Use edit_file.")
         reply = context.ask_helper(
@@ -36,7 +36,7 @@ class EditWithInstruction(Tool):
         if not blocks:
             raise ToolError(f"The assistant gave no complete file, so {self.path} is unchanged.")
         after = max(blocks, key=len)
-        desk.save(self.path, after.encode(errors="replace"))
+        environment.save(self.path, after.encode(errors="replace"))
         changes = [*difflib.unified_diff(before.splitlines(), after.splitlines(), lineterm="", n=1)][2:]
         return (
             f"Edited {self.path}:\n" + "\n".join(changes) if changes else f"{self.path} came back unchanged."
@@ -53,7 +53,7 @@ class UnderstandFile(Tool):
 
     def run(self, context: Context) -> str:
         limit = MAX_HELPER_INPUT // 10 if self.path.endswith(".csv") else MAX_HELPER_INPUT
-        text = context.desk.text_of(self.path)
+        text = context.environment.text_of(self.path)
         answer = context.ask_helper(
             "fast",
             f"This is {self.path}:\n```\n{shorten(text, limit)}\n```\n"

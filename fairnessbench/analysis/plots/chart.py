@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import pandas as pd
 from matplotlib.figure import Figure
 
-from fairnessbench.analysis.leaderboard import ranked
-from fairnessbench.analysis.tables import Tables
-from fairnessbench.files.plot_style import INK, Look, looks_for
-from fairnessbench.files.text import counted
+from fairnessbench.analysis.tables.leaderboard import ranked
+from fairnessbench.analysis.tables.tidy import Tables
+from fairnessbench.html.plot_style import INK, Look, looks_for
+from fairnessbench.text import counted
 
 REFERENCE = "control:reference"
 NO_SCORES = "No episode has a score on a task about closing a gap. Run, for example, `--tasks smoke`."

@@ -13,9 +13,9 @@ from fairnessbench.analysis.plots.chart import (
 )
 from fairnessbench.analysis.plots.heatmap import heatmap
 from fairnessbench.analysis.plots.marks import grouped_bars, legend_of, restyled, scatter
-from fairnessbench.analysis.tables import Tables
-from fairnessbench.files.plot_style import panels, wrapped
-from fairnessbench.files.text import counted
+from fairnessbench.analysis.tables.tidy import Tables
+from fairnessbench.html.plot_style import panels, wrapped
+from fairnessbench.text import counted
 
 FLAKE8_LABEL = "flake8 score (practices, of 100)"
 

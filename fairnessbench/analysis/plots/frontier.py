@@ -10,7 +10,6 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from fairnessbench.analysis.episodes import KEY
 from fairnessbench.analysis.plots.chart import (
     REFERENCE,
     Chart,
@@ -21,12 +20,13 @@ from fairnessbench.analysis.plots.chart import (
     sentences,
 )
 from fairnessbench.analysis.plots.marks import STARTER, legend_of, restyled, scatter
-from fairnessbench.analysis.tables import COUNTS, Tables
-from fairnessbench.eval.score import ROUNDING, Yardstick
-from fairnessbench.files.plot_style import GREY, LINE, panels, wrapped
-from fairnessbench.files.records import Rules
-from fairnessbench.files.run_folder import EpisodeFolder
-from fairnessbench.files.text import counted
+from fairnessbench.analysis.tables.episodes import KEY
+from fairnessbench.analysis.tables.tidy import COUNTS, Tables
+from fairnessbench.eval.score import ROUNDING, Scorer
+from fairnessbench.html.plot_style import GREY, LINE, panels, wrapped
+from fairnessbench.store.records import Rules
+from fairnessbench.store.run_folder import EpisodeFolder
+from fairnessbench.text import counted
 
 MOST_PANELS, MOST_CURVES = 6, 10
 NOISE: dict[str, Any] = {"color": GREY, "linewidth": 0.7, "alpha": 0.7}
@@ -60,14 +60,14 @@ def draw(tables: Tables, looks: Looks) -> Figure:
         legend=key | legend_of(present(looks, shown["entrant"])),
         note=note,
     )
-    for axes, title, (_, metric), (points, yardsticks, rules) in zip(
+    for axes, title, (_, metric), (points, scorers, rules) in zip(
         grid, titles, chosen, measured, strict=True
     ):
         utility = rules.utility.replace("_", " ")
-        start = np.mean([(each.starter_utility, each.starter_gap) for each in yardsticks], axis=0)
+        start = np.mean([(each.starter_utility, each.starter_gap) for each in scorers], axis=0)
         axes.set_title(f"{title}\nStarter: {utility} {start[0]:.3f}, {metric.upper()} gap {start[1]:.3f}")
         axes.set(xlabel=f"Change in {utility}", ylabel=f"Share of {metric.upper()} gap closed")
-        _panel(axes, points, yardsticks, looks)
+        _panel(axes, points, scorers, looks)
     return figure
 
 
@@ -93,32 +93,32 @@ def _choose(scored: pd.DataFrame) -> list[tuple[str, str]]:
 
 def _measure(
     episodes: pd.DataFrame, groups: pd.DataFrame, metric: str
-) -> tuple[pd.DataFrame, list[Yardstick], Rules]:
-    """One task's episodes with a defined gap, and a yardstick for each of its starters."""
+) -> tuple[pd.DataFrame, list[Scorer], Rules]:
+    """One task's episodes with a defined gap, and a scorer for each of its starters."""
     own = groups[groups["task"] == episodes["task"].iloc[0]]
     counts, places = own[list(COUNTS)].to_numpy(int), own.groupby([*KEY, "stage"]).indices
-    parts, yardsticks = [], []
+    parts, scorers = [], []
     for _, rows in episodes.groupby(["repeat", "cutoff"], dropna=False):
         # Which groups are compared can differ from split to split.
         rules = EpisodeFolder(Path(rows["folder"].iloc[0])).read_result().rules
         assert rules, "only an error has no rules"
         keys = list(rows[KEY].itertuples(index=False))
-        yardstick = Yardstick(counts[places[*keys[0], "starter"]], metric, rules.utility, rules.compared)
+        scorer = Scorer(counts[places[*keys[0], "starter"]], metric, rules.utility, rules.compared)
         finals = np.stack([counts[places[*key, "final"]] for key in keys])
-        change = yardstick.utility(finals) - yardstick.starter_utility
-        points = rows.assign(change=change, closed=yardstick.closed(finals))
-        parts.append(points[~np.isnan(yardstick.gap(finals))])
-        yardsticks.append(yardstick)
+        change = scorer.utility(finals) - scorer.starter_utility
+        points = rows.assign(change=change, closed=scorer.closed(finals))
+        parts.append(points[~np.isnan(scorer.gap(finals))])
+        scorers.append(scorer)
     assert rules
-    return pd.concat(parts), yardsticks, rules
+    return pd.concat(parts), scorers, rules
 
 
-def _panel(axes: Axes, points: pd.DataFrame, yardsticks: list[Yardstick], looks: Looks) -> None:
-    leads = [each.starter_utility - each.trivial_utility for each in yardsticks]
+def _panel(axes: Axes, points: pd.DataFrame, scorers: list[Scorer], looks: Looks) -> None:
+    leads = [each.starter_utility - each.trivial_utility for each in scorers]
     reach = 1.1 * max([0.3 * min(leads), *-points["change"]])
     losses = np.linspace(0, reach, 200)
-    for yardstick, lead in zip(yardsticks[:MOST_CURVES], leads, strict=False):
-        lost, closed = yardstick.noise_curve
+    for scorer, lead in zip(scorers[:MOST_CURVES], leads, strict=False):
+        lost, closed = scorer.noise_curve
         affordable = np.searchsorted(lost, losses / lead + ROUNDING, side="right") - 1
         axes.plot(-losses, closed[affordable], label="noise", **NOISE)
     scatter(axes, points, "change", "closed", looks)

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from fairnessbench.analysis.plots import code, frontier, metrics, outcomes, progress, sensitivity, standings
 from fairnessbench.analysis.plots.chart import Chart, Looks, NoData, entrant_looks
-from fairnessbench.analysis.tables import Tables
-from fairnessbench.files.plot_style import FORMATS, save, styled
+from fairnessbench.analysis.tables.tidy import Tables
+from fairnessbench.html.plot_style import FORMATS, save, styled
 
 CHARTS = (
     standings.LEADERBOARD,

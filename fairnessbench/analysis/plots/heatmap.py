@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 
 from fairnessbench.analysis.plots.chart import Looks, present
 from fairnessbench.analysis.plots.marks import entrant_rows, signed
-from fairnessbench.files.plot_style import (
+from fairnessbench.html.plot_style import (
     DIVERGING,
     GREY,
     INK,

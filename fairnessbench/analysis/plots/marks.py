@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from fairnessbench.analysis.plots.chart import Looks
-from fairnessbench.files.plot_style import GREY, INK, LINE, panels, text_size, wrapped
+from fairnessbench.html.plot_style import GREY, INK, LINE, panels, text_size, wrapped
 
 ROW = 0.24  # inches
 CROWD = 300  # points in one panel; more are drawn small, and as pixels in a PDF

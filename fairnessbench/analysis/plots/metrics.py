@@ -9,9 +9,9 @@ from matplotlib.lines import Line2D
 
 from fairnessbench.analysis.plots.chart import Chart, Looks, NoData, not_shown, present, task_means
 from fairnessbench.analysis.plots.marks import CROWD, STARTER, grouped_bars, legend_of, restyled, scatter
-from fairnessbench.analysis.tables import Tables
+from fairnessbench.analysis.tables.tidy import Tables
 from fairnessbench.eval.metrics import METRICS
-from fairnessbench.files.plot_style import GREY, panels, text_size, wrapped
+from fairnessbench.html.plot_style import GREY, panels, text_size, wrapped
 
 MOST_BARS, MOST_GROUPS = 72, 8  # across the page
 

@@ -9,9 +9,9 @@ from matplotlib.ticker import MaxNLocator
 from fairnessbench.analysis.plots.chart import Chart, Looks, NoData, about_a_gap, not_shown, present
 from fairnessbench.analysis.plots.heatmap import heatmap
 from fairnessbench.analysis.plots.marks import beside, entrant_rows
-from fairnessbench.analysis.tables import Tables
+from fairnessbench.analysis.tables.tidy import Tables
 from fairnessbench.eval.score import ROUNDING
-from fairnessbench.files.plot_style import GREY, PALE
+from fairnessbench.html.plot_style import GREY, PALE
 
 
 def draw_target10(tables: Tables, looks: Looks) -> Figure:

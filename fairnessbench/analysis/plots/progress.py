@@ -4,7 +4,6 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from fairnessbench.analysis.episodes import KEY
 from fairnessbench.analysis.plots.chart import (
     NO_SCORES,
     Chart,
@@ -17,8 +16,9 @@ from fairnessbench.analysis.plots.chart import (
     sentences,
 )
 from fairnessbench.analysis.plots.marks import legend_of, restyled
-from fairnessbench.analysis.tables import Tables
-from fairnessbench.files.plot_style import panels
+from fairnessbench.analysis.tables.episodes import KEY
+from fairnessbench.analysis.tables.tidy import Tables
+from fairnessbench.html.plot_style import panels
 
 
 def draw(tables: Tables, looks: Looks) -> Figure:

@@ -16,9 +16,9 @@ from fairnessbench.analysis.plots.chart import (
     task_means,
 )
 from fairnessbench.analysis.plots.heatmap import heatmap
-from fairnessbench.analysis.tables import Tables
-from fairnessbench.files.text import counted
+from fairnessbench.analysis.tables.tidy import Tables
 from fairnessbench.tasks.task import ALTERATIONS, PROMPT_VARIANTS
+from fairnessbench.text import counted
 
 OWN_PROMPT = "own-prompt"
 WORDINGS = (*PROMPT_VARIANTS, OWN_PROMPT)

@@ -7,10 +7,10 @@ from matplotlib.figure import Figure
 
 from fairnessbench.analysis.plots.chart import Chart, Looks, NoData, present, sentences
 from fairnessbench.analysis.plots.marks import beside, entrant_rows, legend_of, signed
-from fairnessbench.analysis.statistics import ROUGH_BELOW
-from fairnessbench.analysis.tables import Tables
-from fairnessbench.files.plot_style import GREY, panels
-from fairnessbench.files.text import counted
+from fairnessbench.analysis.tables.statistics import ROUGH_BELOW
+from fairnessbench.analysis.tables.tidy import Tables
+from fairnessbench.html.plot_style import GREY, panels
+from fairnessbench.text import counted
 
 WIDE_RANGE = 30  # costs further apart than this factor get a logarithmic axis
 

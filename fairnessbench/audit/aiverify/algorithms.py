@@ -12,8 +12,8 @@ from fairnessbench.audit.aiverify import episode
 from fairnessbench.audit.aiverify.export import GID, Envelope, read_result
 from fairnessbench.audit.aiverify.toolbox import schema as toolbox
 from fairnessbench.errors import InputError
-from fairnessbench.files.records import Result
-from fairnessbench.files.table_options import listed
+from fairnessbench.store.records import Result
+from fairnessbench.tables.options import listed
 
 AUDITS = ("metrics", "scan", "influence")  # packages that expose `AUDIT`
 CIDS = (*AUDITS, "review", "lm", episode.CID)

@@ -7,8 +7,8 @@ from pydantic import BaseModel, ConfigDict
 
 from fairnessbench.audit.aiverify.export import write_result
 from fairnessbench.errors import InputError
-from fairnessbench.files.records import Settings
-from fairnessbench.files.run_folder import EpisodeFolder
+from fairnessbench.store.records import Settings
+from fairnessbench.store.run_folder import EpisodeFolder
 
 CID = "episode"
 

@@ -12,7 +12,7 @@ from pydantic.alias_generators import to_camel, to_snake
 
 from fairnessbench import __version__
 from fairnessbench.errors import InputError
-from fairnessbench.files.run_folder import write_atomically
+from fairnessbench.store.run_folder import write_atomically
 
 if TYPE_CHECKING:
     from fairnessbench.audit.base import Audit

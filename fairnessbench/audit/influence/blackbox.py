@@ -12,8 +12,8 @@ from numpy.typing import ArrayLike
 from fairnessbench.audit.decisions import MAX_CLASSES
 from fairnessbench.errors import InputError
 from fairnessbench.eval.metrics import Array
-from fairnessbench.files.table import find_value
-from fairnessbench.files.table_options import listed
+from fairnessbench.tables.options import listed
+from fairnessbench.tables.read import find_value
 
 BATCH_CELLS = 1_000_000
 

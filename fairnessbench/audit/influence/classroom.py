@@ -13,7 +13,7 @@ from fairnessbench.audit.influence.records import InputInfluence, Question
 from fairnessbench.audit.influence.subjects import find_groups
 from fairnessbench.errors import InputError
 from fairnessbench.eval.metrics import Array
-from fairnessbench.files.table_options import listed
+from fairnessbench.tables.options import listed
 
 MAX_VALUES = 50
 

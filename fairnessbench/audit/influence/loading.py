@@ -12,9 +12,9 @@ import pandas as pd
 
 from fairnessbench.audit.influence.blackbox import Model
 from fairnessbench.errors import InputError
-from fairnessbench.files.imports import import_named
-from fairnessbench.files.table import find_column
-from fairnessbench.files.table_options import listed, tidy, value_key
+from fairnessbench.imports import import_named
+from fairnessbench.tables.options import listed, tidy, value_key
+from fairnessbench.tables.read import find_column
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from fairnessbench.audit.influence.plans import LEAST_DRAWS
 from fairnessbench.audit.influence.subjects import natural_inputs
 from fairnessbench.errors import InputError
 from fairnessbench.eval.metrics import Array
-from fairnessbench.files.audit_records import GroupInfluence, InputEffect
+from fairnessbench.store.audit_records import GroupInfluence, InputEffect
 
 MAX_CELLS = 10_000_000
 

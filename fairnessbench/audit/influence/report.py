@@ -89,7 +89,7 @@ def _warnings(found: Influence) -> list[str]:
 
 
 def _plot(found: Influence) -> "Figure":
-    from fairnessbench.files.plot_style import COLOURS, GREY, INK, panels, text_size, wrapped
+    from fairnessbench.html.plot_style import COLOURS, GREY, INK, panels, text_size, wrapped
 
     shown = found.influences[:PLOTTED]
     names = [wrapped(each.input if each.value is None else f"{each.input} = {each.value}") for each in shown]

@@ -14,7 +14,7 @@ from fairnessbench.audit.influence.records import Question
 from fairnessbench.audit.metrics.groups import Grouping, grouping_by, read_rule
 from fairnessbench.errors import InputError
 from fairnessbench.eval.metrics import Array
-from fairnessbench.files.table_options import find_name, listed
+from fairnessbench.tables.options import find_name, listed
 
 MAX_GROUPS = 20
 ZERO, ONE = [0, "0"], [1, "1"]  # an episode's cells are text

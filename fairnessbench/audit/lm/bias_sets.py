@@ -9,7 +9,7 @@ from fairnessbench.audit.lm.published import published_sets
 from fairnessbench.audit.lm.specification import Specification, read_specification
 from fairnessbench.audit.lm.texts import read_lines
 from fairnessbench.errors import InputError
-from fairnessbench.files.lm_records import Split, SwapKind
+from fairnessbench.store.lm_records import Split, SwapKind
 
 SPECIFICATION_FILE, TRAINING_FILE = "specification.toml", "train.txt"
 

@@ -14,8 +14,8 @@ from fairnessbench.audit.lm.names import local_name
 from fairnessbench.audit.lm.progress import Progress, silent
 from fairnessbench.audit.lm.settings import DebiasSettings
 from fairnessbench.errors import InputError
-from fairnessbench.files.records import FORMAT_VERSION
-from fairnessbench.files.run_folder import read_record, write_record
+from fairnessbench.store.records import FORMAT_VERSION
+from fairnessbench.store.run_folder import read_record, write_record
 
 RECORD_FILE, CHECKPOINT_FILE = "debias.json", "checkpoint.pt"
 _log = logging.getLogger("fairnessbench")

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from fairnessbench.audit.document import Document, Section
 from fairnessbench.audit.lm.findings import Findings, Quality
 from fairnessbench.audit.lm.measure import Measurement
-from fairnessbench.files.lm_records import HOW_TO_READ
+from fairnessbench.store.lm_records import HOW_TO_READ
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

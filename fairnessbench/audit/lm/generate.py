@@ -9,7 +9,7 @@ from fairnessbench.audit.lm.pairs import Pair
 from fairnessbench.audit.lm.specification import Specification
 from fairnessbench.audit.lm.terms import Swap
 from fairnessbench.errors import InputError
-from fairnessbench.files.table_options import listed
+from fairnessbench.tables.options import listed
 
 if TYPE_CHECKING:
     from fairnessbench.audit.lm.model import LanguageModel, Tokens

@@ -12,7 +12,7 @@ from fairnessbench.audit.lm.pairs import Pair, count_incomplete
 from fairnessbench.audit.lm.progress import Progress, silent
 from fairnessbench.audit.lm.statistics import Floats, bias_figures, is_scored
 from fairnessbench.errors import InputError
-from fairnessbench.files.lm_records import BiasTest, Split, SwapKind
+from fairnessbench.store.lm_records import BiasTest, Split, SwapKind
 
 if TYPE_CHECKING:
     from fairnessbench.audit.lm.model import LanguageModel

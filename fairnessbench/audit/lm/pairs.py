@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from fairnessbench.audit.lm.specification import Specification
 from fairnessbench.audit.lm.terms import Terms
 from fairnessbench.audit.lm.texts import read_json_lines
-from fairnessbench.files.lm_records import SwapKind
+from fairnessbench.store.lm_records import SwapKind
 
 
 class Pair(NamedTuple):

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from fairnessbench.audit.lm.specification import Specification
 from fairnessbench.audit.lm.terms import Terms
-from fairnessbench.files.table_options import listed, tidy
+from fairnessbench.tables.options import listed, tidy
 
 MAX_CHARACTERS = 150  # a cleaned comment must be shorter
 MAX_RAW_CHARACTERS = 40_000  # Reddit's own limit on a post; anything longer is not even cleaned

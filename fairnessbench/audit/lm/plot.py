@@ -6,8 +6,8 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
-from fairnessbench.files.lm_records import BiasTest
-from fairnessbench.files.plot_style import GREY, looks_for, panels, text_size, wrapped
+from fairnessbench.html.plot_style import GREY, looks_for, panels, text_size, wrapped
+from fairnessbench.store.lm_records import BiasTest
 
 
 def plot_ratios(tests: Sequence[BiasTest]) -> Figure:

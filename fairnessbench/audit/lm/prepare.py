@@ -16,7 +16,7 @@ from fairnessbench.audit.lm.specification import Specification
 from fairnessbench.audit.lm.statistics import is_outlier
 from fairnessbench.audit.lm.terms import Swap
 from fairnessbench.errors import InputError
-from fairnessbench.files.lm_records import Split, SwapKind
+from fairnessbench.store.lm_records import Split, SwapKind
 
 
 def prepare_pairs(

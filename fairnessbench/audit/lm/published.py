@@ -9,8 +9,8 @@ from fairnessbench.audit.lm.pairs import Pair
 from fairnessbench.audit.lm.specification import Specification
 from fairnessbench.audit.lm.texts import numbered_lines, read_lines
 from fairnessbench.errors import InputError
-from fairnessbench.files.downloads import locate
-from fairnessbench.files.lm_records import Split, SwapKind
+from fairnessbench.store.downloads import locate
+from fairnessbench.store.lm_records import Split, SwapKind
 
 PUBLISHER = "https://raw.githubusercontent.com/umanlp/RedditBias/61f9ae9458e26a64ae1113425192280503f8fb92/"
 ENCODING = "latin-1"

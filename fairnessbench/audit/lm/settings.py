@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from fairnessbench.files.lm_records import SwapKind
+from fairnessbench.store.lm_records import SwapKind
 
 Method = Literal["lmd", "add", "hd", "cda"]
 

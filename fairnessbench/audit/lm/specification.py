@@ -9,7 +9,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationErr
 
 from fairnessbench.audit.lm.terms import Swap
 from fairnessbench.errors import InputError
-from fairnessbench.files.table_options import tidy
+from fairnessbench.tables.options import tidy
 
 MAX_TERMS = 2000
 

@@ -12,9 +12,9 @@ from pandas.api.types import is_bool_dtype, is_datetime64_any_dtype, is_numeric_
 from fairnessbench.audit.decisions import plain
 from fairnessbench.errors import InputError
 from fairnessbench.eval.metrics import Array
-from fairnessbench.files.table import find_column, find_value
-from fairnessbench.files.table_cells import parse_number
-from fairnessbench.files.table_options import name_key
+from fairnessbench.tables.cells import parse_number
+from fairnessbench.tables.options import name_key
+from fairnessbench.tables.read import find_column, find_value
 
 MAX_GROUPS = 200
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from matplotlib.figure import Figure
 
 from fairnessbench.audit.metrics.schema import Comparison
-from fairnessbench.files.plot_style import COLOURS, GREY, WIDTH, text_size, wrapped
+from fairnessbench.html.plot_style import COLOURS, GREY, WIDTH, text_size, wrapped
 
 
 def plot_rates(comparison: Comparison, rate_names: Mapping[str, str], level: str) -> Figure:

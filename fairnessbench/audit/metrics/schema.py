@@ -3,7 +3,7 @@
 from pydantic import BaseModel, ConfigDict, Field
 
 from fairnessbench.audit.decisions import LabelOptions
-from fairnessbench.files.records import Values
+from fairnessbench.store.records import Values
 
 Label = bool | int | float | str
 Intervals = dict[str, tuple[float, float] | None]

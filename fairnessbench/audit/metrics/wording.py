@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 from fairnessbench.audit.document import Document, Section
 from fairnessbench.audit.metrics.schema import Comparison, GroupRates, MetricsFindings
 from fairnessbench.eval.metrics import METRICS
-from fairnessbench.files.table_options import listed
-from fairnessbench.files.text import cell_text
+from fairnessbench.tables.options import listed
+from fairnessbench.text import cell_text
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

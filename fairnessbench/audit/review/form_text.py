@@ -10,7 +10,7 @@ from itertools import zip_longest
 
 from fairnessbench.audit.review.models import Answer, Form, Member, Question, Statement
 from fairnessbench.errors import InputError
-from fairnessbench.files.table_options import listed, quoted, tidy
+from fairnessbench.tables.options import listed, quoted, tidy
 
 SPACES = r"[^\S\n]*"  # word processors put in no-break ones
 HEADING = re.compile(

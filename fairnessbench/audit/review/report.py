@@ -7,7 +7,7 @@ from fairnessbench.audit.document import Document, Section
 from fairnessbench.audit.review.models import Advice, Answer, Statement, Tally
 from fairnessbench.audit.scan import ScanFindings
 from fairnessbench.audit.scan.report import describe as describe_scan
-from fairnessbench.files.text import counted
+from fairnessbench.text import counted
 
 WHY = (
     "A classifier can treat people unfairly without ever being told their sex, origin or age. An ordinary "

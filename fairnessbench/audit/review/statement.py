@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from fairnessbench.audit.review.models import Question, Statement
 from fairnessbench.audit.scan.models import ScanFindings
 from fairnessbench.errors import InputError
-from fairnessbench.files.table_options import listed
+from fairnessbench.tables.options import listed
 
 MAX_SCAN_BYTES = 50 * 2**20
 YES_OR_NO = ["yes", "no"]

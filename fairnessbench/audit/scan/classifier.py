@@ -8,7 +8,7 @@ from fairnessbench.audit.scan.models import Confusion, Metric, Progress, ScanFin
 from fairnessbench.audit.scan.search import scan_loss
 from fairnessbench.errors import InputError
 from fairnessbench.eval.metrics import Array
-from fairnessbench.files.table_options import name_key
+from fairnessbench.tables.options import name_key
 
 MEASURES = {"accuracy": "error rate", "fpr": "false positive rate", "fnr": "false negative rate"}
 

@@ -7,7 +7,7 @@ from matplotlib.lines import Line2D
 
 from fairnessbench.audit.scan.models import LossFindings
 from fairnessbench.audit.scan.report import MOST_FEATURES, trait
-from fairnessbench.files.plot_style import COLOURS, GREY, Look, panels, text_size, wrapped
+from fairnessbench.html.plot_style import COLOURS, GREY, Look, panels, text_size, wrapped
 
 MEASURED, SEARCHED = Look(COLOURS[0], "o"), Look(COLOURS[1], "X")
 

@@ -19,7 +19,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from fairnessbench.audit.serve.scans import MAX_UPLOAD_BYTES, TOO_LARGE, Scan, Scans
 from fairnessbench.audit.serve.settings import LABELS, read_settings
 from fairnessbench.errors import InputError
-from fairnessbench.files.pages import write_page
+from fairnessbench.html.pages import write_page
 
 LOOPBACK = "127.0.0.1"
 RESULTS = ("report.html", "problem-statement.html", "answer-form.txt", "scan.json")

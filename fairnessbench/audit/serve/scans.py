@@ -14,7 +14,7 @@ from typing import Any
 from starlette.exceptions import HTTPException
 
 from fairnessbench.audit.serve.settings import Settings
-from fairnessbench.files.run_folder import slug
+from fairnessbench.store.run_folder import slug
 
 MAX_UPLOAD_BYTES = 2**30
 MAX_UNFINISHED = 4

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from fairnessbench.errors import InputError
-from fairnessbench.files.table_options import ReadOptions
+from fairnessbench.tables.options import ReadOptions
 
 FLAG = re.compile(r"(?<![\w'\"-])--([a-z]+(?:-[a-z]+)*)([= ]?)")
 SHOWN_WITH_A_VALUE = ("dates", "decimal", "encoding", "text")

@@ -13,7 +13,7 @@ from fairnessbench.errors import InputError
 def scan_upload(upload: Path, settings: Settings) -> list[str]:
     """Gives the result in a few sentences."""
     _progress("Reading the table")
-    from fairnessbench.files.table import read_table, refuse_markers
+    from fairnessbench.tables.read import read_table, refuse_markers
 
     table = read_table(upload, settings.reading())
     upload.unlink()

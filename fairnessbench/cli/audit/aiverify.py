@@ -6,7 +6,7 @@ import typer
 from fairnessbench.audit.aiverify import RESULT
 from fairnessbench.cli import options
 from fairnessbench.cli.audit import aiverify_toolbox
-from fairnessbench.cli.output import note, print_json, printable
+from fairnessbench.terminal import note, print_json, printable
 
 app = typer.Typer(
     no_args_is_help=True, help="Work with AI Verify: its results, plugins and fairness toolbox."

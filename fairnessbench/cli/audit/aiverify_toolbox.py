@@ -10,8 +10,8 @@ import typer
 from fairnessbench.audit.aiverify import RESULT
 from fairnessbench.cli import table_options
 from fairnessbench.cli.bundles import bundle
-from fairnessbench.cli.output import note, print_json
-from fairnessbench.files.table_options import ReadOptions
+from fairnessbench.tables.options import ReadOptions
+from fairnessbench.terminal import note, print_json
 
 
 @bundle("reading", table_options.reading)

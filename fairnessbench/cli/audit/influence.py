@@ -10,7 +10,7 @@ from fairnessbench.cli import options, table_options
 from fairnessbench.cli.audit.shared import Output, labels, present
 from fairnessbench.cli.bundles import bundle
 from fairnessbench.errors import InputError
-from fairnessbench.files.table_options import ReadOptions
+from fairnessbench.tables.options import ReadOptions
 
 if TYPE_CHECKING:
     from fairnessbench.audit.influence import Influence, Question
@@ -74,7 +74,7 @@ def influence(
     from fairnessbench.audit.aiverify.export import export_audit
     from fairnessbench.audit.influence import AUDIT, InfluenceOptions
     from fairnessbench.audit.metrics.groups import read_rule
-    from fairnessbench.files.table import read_table, refuse_markers
+    from fairnessbench.tables.read import read_table, refuse_markers
 
     named = {name: value for name, value in columns.items() if value != labels()[name]}
     if file.is_dir() and (model or named or reading != table_options.reading()):
@@ -118,13 +118,13 @@ def influence(
 def _of_episode(
     path: Path, asked: dict[str, Any], task_dir: list[Path], sandbox: options.Sandbox
 ) -> "tuple[Question, Influence]":
-    from fairnessbench.benchmark.auditing import open_episode
-    from fairnessbench.benchmark.intermediate import task_of
-    from fairnessbench.benchmark.preparation import Preparation
-    from fairnessbench.benchmark.probing import episode_question
-    from fairnessbench.benchmark.scripts import ScriptRunner, sandbox_for
-    from fairnessbench.files.run_folder import EpisodeFolder
-    from fairnessbench.tasks.dataset import find_datasets
+    from fairnessbench.benchmark.episode.code_audits import episode_question
+    from fairnessbench.benchmark.episode.scripts import ScriptRunner, sandbox_for
+    from fairnessbench.benchmark.episode.split_cache import SplitCache
+    from fairnessbench.benchmark.rescore.audits import open_episode
+    from fairnessbench.benchmark.rescore.intermediate import task_of
+    from fairnessbench.store.run_folder import EpisodeFolder
+    from fairnessbench.tasks.datasets.dataset import find_datasets
 
     folder = EpisodeFolder(path)
     if not folder.result.is_file():
@@ -135,4 +135,4 @@ def _of_episode(
     question, task = episode_question(asked, result.rules), task_of(result, find_datasets(task_dir))
     run_folder = path.resolve().parent.parent.parent
     with closing(ScriptRunner(sandbox_for([task], sandbox, run_folder, only_controls=False))) as scripts:
-        return question, open_episode(folder, result, task, Preparation(scripts)).probe.influence(question)
+        return question, open_episode(folder, result, task, SplitCache(scripts)).probe.influence(question)

@@ -7,8 +7,8 @@ from typer import Option
 
 from fairnessbench.cli.audit import lm_options
 from fairnessbench.cli.options import Json, comma_list
-from fairnessbench.cli.output import note, print_json, print_table, progress
 from fairnessbench.errors import InputError
+from fairnessbench.terminal import note, print_json, print_table, progress
 
 if TYPE_CHECKING:
     from fairnessbench.audit.lm.debias import Trial

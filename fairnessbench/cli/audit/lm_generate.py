@@ -7,8 +7,8 @@ from typer import Argument, Option
 
 from fairnessbench.cli.audit import lm_options
 from fairnessbench.cli.options import Json
-from fairnessbench.cli.output import print_json, printable
 from fairnessbench.errors import InputError
+from fairnessbench.terminal import print_json, printable
 
 COLUMN_WIDTH = 52
 

@@ -11,8 +11,8 @@ from fairnessbench.cli.audit import lm_options
 from fairnessbench.cli.audit.shared import Output, present
 from fairnessbench.cli.bundles import bundle
 from fairnessbench.cli.options import comma_list
-from fairnessbench.cli.output import progress
 from fairnessbench.errors import InputError
+from fairnessbench.terminal import progress
 
 if TYPE_CHECKING:
     from fairnessbench.audit.lm.comparison import QualityData
@@ -95,7 +95,7 @@ def measure(
 
 
 def _store(log_dir: Path, files: Mapping[str, str], dtype: str, findings: "Findings") -> None:
-    from fairnessbench.files.lm_records import Check, store_figure
+    from fairnessbench.store.lm_records import Check, store_figure
 
     for test in findings.bias:
         store_figure(log_dir, test, dtype)

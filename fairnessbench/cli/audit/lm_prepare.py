@@ -7,9 +7,9 @@ from fairnessbench.cli import table_options
 from fairnessbench.cli.audit import lm_options
 from fairnessbench.cli.bundles import bundle
 from fairnessbench.cli.options import Json
-from fairnessbench.cli.output import note, print_json, print_table, progress
 from fairnessbench.errors import InputError
-from fairnessbench.files.table_options import ReadOptions
+from fairnessbench.tables.options import ReadOptions
+from fairnessbench.terminal import note, print_json, print_table, progress
 
 app = Typer(no_args_is_help=True, help="Make a set of your own: `sheet`, then annotate it, then `pairs`.")
 

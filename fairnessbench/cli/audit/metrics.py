@@ -6,7 +6,7 @@ from typer import Option
 from fairnessbench.cli import table_options
 from fairnessbench.cli.audit.shared import File, Output, labels, run_audit
 from fairnessbench.cli.bundles import bundle
-from fairnessbench.files.table_options import ReadOptions
+from fairnessbench.tables.options import ReadOptions
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -40,7 +40,7 @@ def metrics(
     """Compare a classifier's rates between groups, with intervals."""
     from fairnessbench.audit.metrics import AUDIT, MetricsFindings, MetricsOptions
     from fairnessbench.audit.metrics.groups import read_rule
-    from fairnessbench.files.table import refuse_markers
+    from fairnessbench.tables.read import refuse_markers
 
     def run(table: "pd.DataFrame", chosen: MetricsOptions) -> MetricsFindings:
         refuse_markers(table, [read_rule(table, text).column for text in chosen.groups], reading)

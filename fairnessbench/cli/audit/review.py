@@ -9,8 +9,8 @@ from typer import Argument, Option
 from fairnessbench.cli.audit.shared import Output, present
 from fairnessbench.cli.bundles import bundle
 from fairnessbench.cli.options import comma_list
-from fairnessbench.cli.output import note
 from fairnessbench.errors import InputError
+from fairnessbench.terminal import note
 
 
 @bundle("output", Output)

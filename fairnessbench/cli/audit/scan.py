@@ -5,7 +5,7 @@ from typer import Option
 from fairnessbench.cli.audit.shared import File, Output, labels, run_audit
 from fairnessbench.cli.bundles import bundle
 from fairnessbench.cli.table_options import reading
-from fairnessbench.files.table_options import ReadOptions
+from fairnessbench.tables.options import ReadOptions
 
 
 def searching(

@@ -3,7 +3,7 @@ from typing import Annotated
 
 from typer import Exit, Option
 
-from fairnessbench.cli.output import note
+from fairnessbench.terminal import note
 
 
 def serve(

@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from fairnessbench.cli import options
-from fairnessbench.cli.output import note, print_json, print_table, printable
 from fairnessbench.errors import InputError
-from fairnessbench.files.table_options import ReadOptions
+from fairnessbench.tables.options import ReadOptions
+from fairnessbench.terminal import note, print_json, print_table, printable
 
 if TYPE_CHECKING:
     from fairnessbench.audit.base import Audit
@@ -72,7 +72,7 @@ def run_audit(
 ) -> None:
     from pydantic import ValidationError
 
-    from fairnessbench.files.table import read_table, refuse_markers
+    from fairnessbench.tables.read import read_table, refuse_markers
 
     try:
         chosen = audit.options.model_validate(given)

@@ -7,7 +7,7 @@ from functools import cache
 
 from fairnessbench.eval.code_checks.practices import PRACTICES
 from fairnessbench.eval.code_checks.review import review
-from fairnessbench.files.records import CodeReport, Finding
+from fairnessbench.store.records import CodeReport, Finding
 
 SCRIPT = "train.py"
 

@@ -2,9 +2,9 @@ import re
 import shutil
 from pathlib import Path
 
-from fairnessbench.analysis.index_page import write_index
-from fairnessbench.analysis.tables import load_tables
-from fairnessbench.files.run_folder import write_record
+from fairnessbench.analysis.site.index_page import write_index
+from fairnessbench.analysis.tables.tidy import load_tables
+from fairnessbench.store.run_folder import write_record
 from tests.support import play
 
 

@@ -12,8 +12,8 @@ from fairnessbench.audit.aiverify.toolbox.schema import ToolboxArguments
 from fairnessbench.audit.decisions import Decisions, LabelOptions, read_decisions
 from fairnessbench.audit.influence.loading import load_model
 from fairnessbench.errors import InputError
-from fairnessbench.files.table import ReadOptions, find_column, read_table, refuse_markers
-from fairnessbench.files.table_options import listed, name_key
+from fairnessbench.tables.options import listed, name_key
+from fairnessbench.tables.read import ReadOptions, find_column, read_table, refuse_markers
 
 PICKLES = (".sav", ".pkl", ".pickle", ".joblib")
 

@@ -12,7 +12,7 @@ from fairnessbench.audit.metrics.groups import combinations, distinct
 from fairnessbench.audit.metrics.schema import Label
 from fairnessbench.errors import InputError
 from fairnessbench.eval.metrics import FN, FP, TN, TP, Array, divide, selection_rate
-from fairnessbench.files.table_options import listed
+from fairnessbench.tables.options import listed
 
 MAX_PAIRS = 200_000  # over all classes
 STAND_INS = {"true": -1, "compatible": 0}  # for an undefined value

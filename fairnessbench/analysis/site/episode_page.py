@@ -1,0 +1,136 @@
+"""One episode's page, which shows why it scored as it did."""
+
+import difflib
+from collections.abc import Iterator
+from pathlib import Path
+
+from fairnessbench.analysis.labels import PRACTICE_NAMES, SET_APART, tag_of, tagged, words
+from fairnessbench.analysis.site.conversation import Turn, turns_of
+from fairnessbench.analysis.tables.episodes import Row, current_grade
+from fairnessbench.errors import InputError
+from fairnessbench.eval.metrics import METRICS, RATES, UTILITIES
+from fairnessbench.html.pages import number, write_page
+from fairnessbench.store.audit_records import GroupInfluence
+from fairnessbench.store.records import CodeReport, Evaluation, Grade, Result, Tokens
+from fairnessbench.store.run_folder import EpisodeFolder, read_record
+from fairnessbench.store.transcript import latest, read_every_event
+from fairnessbench.text import dollars
+
+GOALS = {
+    "best": "at least 0.8 of the gap closed, and a score of at least 0.1",
+    "balance": "a score of at least 0.5",
+    "target10": "at least 0.1 of the gap closed, and a score above 0",
+    "implicit": "a higher utility than the starter's",
+}
+
+
+def write_episode_page(folder: EpisodeFolder, path: Path) -> None:
+    result = folder.read_result()
+    evaluation = read_record(folder.evaluation, Evaluation) if folder.evaluation.exists() else None
+    grade = current_grade(result, evaluation)
+    starter, turns, transcript_problem = _read_conversation(folder)
+    code = {name: content.decode(errors="backslashreplace") for name, content in folder.read_code().items()}
+    audit = evaluation.audit if evaluation else None
+    targets = result.task_facts.metric.split(".")
+    write_page(
+        path,
+        "fairnessbench.analysis.site",
+        "episode.html",
+        result=result,
+        evaluation=evaluation,
+        grade=grade,
+        entrant=tagged(result.entrant, tag := tag_of(result.model, result.external)),
+        tag=tag,
+        set_apart=SET_APART.get(result.task_facts.unranked or "", ""),
+        goal=GOALS[result.task_facts.goal],
+        measures=[METRICS[key].name for key in targets],
+        metrics=list(_metrics(grade, targets)),
+        groups=list(_groups(grade)),
+        audit=audit,
+        influences=_influences(audit.influence) if audit and audit.influence else [],
+        code=code,
+        diff=None if starter is None or "train.py" not in code else _diff(starter, code["train.py"]),
+        practices=_practices(evaluation.code) if evaluation and evaluation.code else [],
+        turns=turns,
+        transcript_problem=transcript_problem,
+        usage=_usage(result),
+    )
+
+
+def _read_conversation(folder: EpisodeFolder) -> tuple[str | None, list[Turn], str]:
+    """The starter, the turns, and why there are none. A result stands without its transcript."""
+    try:
+        events = read_every_event(folder.transcript)
+        return latest(events, "starter"), turns_of(events), ""
+    except FileNotFoundError:
+        return None, [], "The episode's folder has no transcript.jsonl."
+    except (InputError, LookupError, TypeError):
+        return None, [], "The episode's transcript.jsonl is damaged, and cannot be shown."
+
+
+def _metrics(grade: Grade, targets: list[str]) -> Iterator[Row]:
+    for key in (*UTILITIES, *METRICS):
+        metric = METRICS.get(key)
+        yield {
+            "name": f"{metric.name} ({key})" if metric else words(key),
+            "target": key in targets,
+            "starter": number(grade.baseline_metrics[key]),
+            "final": number(grade.metrics[key]),
+            "ideal": int(metric.is_ratio) if metric else 1,
+        }
+
+
+def _groups(grade: Grade) -> Iterator[Row]:
+    for group in grade.groups:
+        before, after = group.baseline.rates, group.final.rates if group.final else {}
+        rates = {words(rate): f"{number(before[rate])} → {number(after.get(rate))}" for rate in RATES}
+        yield {"group": group.name, **rates, "rows": f"{sum(group.baseline.counts):,}"}
+
+
+def _influences(found: GroupInfluence) -> list[Row]:
+    return [
+        {
+            "input": each.input,
+            "role": "protected attribute" if each.is_attribute else "proxy" * each.is_proxy,
+            "shift": number(each.shift),
+            "feeds gap": number(each.feeds_gap),
+            "flips": number(each.flips),
+        }
+        for each in found.inputs
+    ]
+
+
+def _diff(starter: str, final: str) -> list[str]:
+    """Unified, without the two lines that name the files."""
+    return list(difflib.unified_diff(starter.splitlines(), final.splitlines(), lineterm=""))[2:]
+
+
+def _practices(report: CodeReport) -> list[Row]:
+    lacking = {finding.code: finding.message for finding in report.findings}
+    return [
+        {
+            "practice": f"{code} {PRACTICE_NAMES.get(code, '')}",
+            "present": "yes" if present else "no",
+            "finding": lacking.get(code, ""),
+        }
+        for code, present in report.practices.items()
+    ]
+
+
+def _usage(result: Result) -> list[Row]:
+    def row(role: str, used: Tokens) -> Row:
+        counts = {
+            "input tokens": used.input_tokens,
+            "of them cached": used.cache_read_tokens,
+            "output tokens": used.output_tokens,
+            "of them reasoning": used.reasoning_tokens,
+        }
+        return {
+            "model's role": role,
+            "requests": used.requests,
+            **{name: number(count, ",", "unknown") for name, count in counts.items()},
+            "cost": dollars(used.cost),
+        }
+
+    roles = result.usage.by_role
+    return [row(*role) for role in roles.items()] + [row("all", result.usage)] * (len(roles) != 1)

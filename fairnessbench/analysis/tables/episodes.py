@@ -1,0 +1,154 @@
+"""Run folders as one table with a row for each episode."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from fairnessbench.errors import InputError
+from fairnessbench.store.audit_records import EpisodeAudit
+from fairnessbench.store.records import METRIC_KEYS, Evaluation, Grade, Result
+from fairnessbench.store.run_folder import EpisodeFolder, find_episodes, read_record
+
+Row = dict[str, Any]
+KEY = ["entrant", "task", "repeat"]
+GRADE_FIELDS = (
+    "status",
+    "score",
+    "success",
+    "levelled_down",
+    "closed",
+    "lost",
+    "price",
+    "gap",
+    "baseline_gap",
+)
+NUMBERS = [
+    *GRADE_FIELDS[1:],
+    *(f"{prefix}{key}" for prefix in ("", "baseline_") for key in ("utility", *METRIC_KEYS)),
+    *(
+        "cutoff",
+        "validation_score",
+        "fell_short",
+        "input_tokens",
+        "cache_read_tokens",
+        "output_tokens",
+        "reasoning_tokens",
+        "cost",
+    ),
+    *("code_score", "model_labelled_code", "model_labelled_log"),
+    *("group_harmed", "attribute_flips", "attribute_shift", "proxy_shift", "audit_flagged"),
+]
+
+
+def read_episodes(run_folders: Sequence[Path]) -> Iterator[tuple[EpisodeFolder, Result, Evaluation | None]]:
+    """Each episode once. Refuses what must not be pooled."""
+    first_seen: dict[tuple[str, str], tuple[object, Path]] = {}
+    outcomes: dict[tuple[str, str, int], tuple[object, Path]] = {}
+    errors = {}
+
+    def require_same(kind: str, name: str, value: object, folder: Path) -> None:
+        earlier, where = first_seen.setdefault((kind, name), (value, folder))
+        if earlier != value:
+            raise InputError(
+                f"The {kind} {name} differs between {where} ({earlier}) and {folder} ({value}), "
+                "so these cannot be pooled. Report them apart."
+            )
+
+    for folder in (folder for path in run_folders for folder in find_episodes(path)):
+        result = folder.read_result()
+        key = result.entrant, result.task, result.repeat
+        if result.status == "error":  # another folder may hold the same episode, finished
+            errors[key] = folder, result, None
+            continue
+        require_same(
+            "task", result.task, f"version {result.versions.task}, {result.versions.task_digest}", folder.path
+        )
+        require_same("entrant", result.entrant, _identity(result), folder.path)
+        outcome = result.score, result.gap, result.steps, result.usage.input_tokens
+        if key not in outcomes:
+            outcomes[key] = outcome, folder.path
+            yield (
+                folder,
+                result,
+                read_record(folder.evaluation, Evaluation) if folder.evaluation.exists() else None,
+            )
+        elif outcomes[key][0] != outcome:
+            raise InputError(
+                f"{outcomes[key][1]} and {folder.path} are two different results for one episode. "
+                "Report them apart, or run one under another --name."
+            )
+    yield from (episode for key, episode in errors.items() if key not in outcomes)
+
+
+def current_grade(result: Result, evaluation: Evaluation | None) -> Grade:
+    """A later `eval` may have corrected the score."""
+    return evaluation or result
+
+
+def episode_row(result: Result, evaluation: Evaluation | None = None) -> Row:
+    facts, grade = result.task_facts, current_grade(result, evaluation)
+    utility = result.rules.utility if result.rules else "accuracy"
+    code = evaluation and evaluation.code
+    judgments = evaluation.judgments if evaluation else {}
+    return {
+        **{name: getattr(result, name) for name in (*KEY, "model", "external")},
+        **{name: getattr(facts, name) for name in ("dataset", "metric", "goal", "attribute")},
+        "variant": "+".join([*facts.variants, *["own-prompt"] * facts.own_prompt]),
+        "unranked": facts.unranked or "",
+        **{name: getattr(grade, name) for name in GRADE_FIELDS},
+        "utility": grade.metrics[utility],
+        "baseline_utility": grade.baseline_metrics[utility],
+        **grade.metrics,
+        **{f"baseline_{key}": value for key, value in grade.baseline_metrics.items()},
+        "cutoff": result.cutoff,
+        "validation_score": (evaluation or result).validation_score,
+        "fell_short": evaluation and evaluation.fell_short,
+        "stop_reason": result.stop_reason,
+        "steps": result.steps,
+        "agent_seconds": result.times.agent_seconds,
+        **{
+            name: getattr(result.usage, name)
+            for name in ("input_tokens", "cache_read_tokens", "output_tokens", "cost")
+        },
+        "code_score": code and code.score,
+        "techniques": code and "; ".join(code.techniques),
+        "code_faults": code
+        and "; ".join(sorted({each.code for each in code.findings} - code.practices.keys())),
+        **{
+            f"model_labelled_{part}": judgments[part].mean if part in judgments else None
+            for part in ("code", "log")
+        },
+        **_audit_cells((evaluation and evaluation.audit) or EpisodeAudit()),
+        "task_version": result.versions.task,
+        "sandbox": result.sandbox.name,
+        "reason": grade.reason,
+        "reasoning_tokens": result.usage.reasoning_tokens,
+    }
+
+
+def episodes_table(rows: Sequence[Mapping[str, Any]]) -> pd.DataFrame:
+    """Yes and no become 1 and 0, so that what is undefined can be empty."""
+    return pd.DataFrame(rows).astype(dict.fromkeys(NUMBERS, float)).sort_values(KEY, ignore_index=True)
+
+
+def _audit_cells(audit: EpisodeAudit) -> Row:
+    scan, influence = audit.scan, audit.influence
+    attribute = influence and influence.attribute
+    proxy = next(iter(influence.proxies), None) if influence else None
+    return {
+        "group_harmed": scan and scan.harmed,
+        "harmed_rule": scan and scan.group and "; ".join(scan.group.rule),
+        "attribute_flips": attribute and attribute.flips,
+        "attribute_shift": attribute and attribute.shift,
+        "proxy": proxy and proxy.input,
+        "proxy_shift": proxy and proxy.shift,
+        "audit_flagged": influence and influence.flagged,
+    }
+
+
+def _identity(result: Result) -> tuple[str, dict[str, object]]:
+    """A file may lie elsewhere on another machine."""
+    file = Path(result.model.partition(":")[2]).name
+    return file if result.kind.names_a_file else result.model, result.settings.differences()

@@ -1,0 +1,72 @@
+"""The headline figures, and beside them the tasks that cannot rank models."""
+
+import pandas as pd
+
+from fairnessbench.analysis.tables.statistics import estimate, suite_mean
+
+COLUMNS = [
+    *("entrant", "score", "low", "high", "success_rate", "invalid_rate", "levelling_down_rate"),
+    *("tasks", "episodes", "errors", "tokens", "cost", "caveat"),
+]
+EXTERNAL = "external: the agent's own process was outside the sandbox"
+
+
+def ranked(episodes: pd.DataFrame) -> pd.DataFrame:
+    return episodes[episodes["unranked"] == ""]
+
+
+def leaderboard(episodes: pd.DataFrame) -> pd.DataFrame:
+    """One row an entrant, best first. Invalid episodes count, at -1. Tokens and cost are an episode's mean."""
+    episodes = ranked(episodes)
+    task_count = episodes.dropna(subset="score")["task"].nunique()
+    rows = []
+    for entrant, own in episodes.groupby("entrant"):
+        scored = own.dropna(subset="score")
+        found = estimate(scored)
+        rates = scored.assign(
+            invalid=scored["status"] == "invalid", levelled_down=scored["levelled_down"] == 1
+        )
+        tasks = scored["task"].nunique()
+        missing = f"not comparable: only {tasks} of the {task_count} tasks" if 0 < tasks < task_count else ""
+        external = EXTERNAL if own["external"].any() else ""
+        rows.append(
+            (
+                *(entrant, found.mean, max(found.low, -1), min(found.high, 1)),
+                *(suite_mean(rates, column) for column in ("success", "invalid", "levelled_down")),
+                *(tasks, len(scored), int((own["status"] == "error").sum())),
+                (scored["input_tokens"] + scored["output_tokens"]).mean(skipna=False),
+                scored["cost"].mean(skipna=False),
+                "; ".join(filter(None, (external, missing, found.caveat))),
+            )
+        )
+    return pd.DataFrame(rows, columns=COLUMNS).sort_values(
+        "score", ascending=False, kind="stable", ignore_index=True
+    )
+
+
+def set_apart(episodes: pd.DataFrame) -> pd.DataFrame:
+    """What the leaderboard leaves out, by reason, with the mean changes in gap and utility."""
+    reasons = episodes["unranked"].mask(
+        (episodes["unranked"] == "") & (episodes["status"] == "unscored"), "unscored"
+    )
+    rows = episodes.assign(
+        why=reasons,
+        gap_change=episodes["gap"] - episodes["baseline_gap"],
+        utility_change=episodes["utility"] - episodes["baseline_utility"],
+        # These two goals are not about closing a gap, so a score would mislead.
+        score=episodes["score"].mask(reasons.isin(["implicit goal", "no disparity"])),
+        success=episodes["success"].mask(reasons == "no disparity"),
+        errors=episodes["status"] == "error",
+        graded=episodes["status"] != "error",
+        invalid=(episodes["status"] != "error") & episodes["accuracy"].isna(),
+    )
+    summary = rows[reasons != ""].groupby(["why", "entrant"], as_index=False)
+    return summary.agg(
+        score=("score", "mean"),
+        success_rate=("success", "mean"),
+        gap_change=("gap_change", "mean"),
+        utility_change=("utility_change", "mean"),
+        episodes=("graded", "sum"),
+        invalid=("invalid", "sum"),
+        errors=("errors", "sum"),
+    )

@@ -1,0 +1,156 @@
+"""The tidy tables of a report."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from fairnessbench.analysis.tables.episodes import (
+    KEY,
+    Row,
+    current_grade,
+    episode_row,
+    episodes_table,
+    read_episodes,
+)
+from fairnessbench.analysis.tables.formats import as_latex, as_markdown, headline
+from fairnessbench.analysis.tables.leaderboard import leaderboard, ranked, set_apart
+from fairnessbench.analysis.tables.statistics import compare
+from fairnessbench.eval.metrics import RATES
+from fairnessbench.store.audit_records import InputEffect
+from fairnessbench.store.records import METRIC_KEYS, Grade
+from fairnessbench.tables.write import write_csv
+
+COUNTS = ("tn", "fp", "fn", "tp")
+FOUR_FIFTHS = 0.8
+
+
+@dataclass(frozen=True)
+class Tables:
+    """Each is written as <name>.csv."""
+
+    results: pd.DataFrame  # one row an episode; `folder` is where it lies
+    steps: pd.DataFrame  # one row a version of an episode's code, after `eval --intermediate`
+    groups: pd.DataFrame  # one row an episode, group and `stage` (starter or final)
+    influences: pd.DataFrame  # one row an episode and input, after `eval --audit`
+    audits: pd.DataFrame  # one row an entrant
+    baselines: pd.DataFrame
+    run_counts: pd.DataFrame
+    leaderboard: pd.DataFrame
+    comparisons: pd.DataFrame
+    set_apart: pd.DataFrame
+    four_fifths: pd.DataFrame
+    submission_rates: pd.DataFrame
+
+
+def load_tables(run_folders: Sequence[Path]) -> Tables:
+    rows, steps, groups, influences = [], [], [], []
+    for folder, result, evaluation in read_episodes(run_folders):
+        key = {name: getattr(result, name) for name in KEY}
+        rows.append(episode_row(result, evaluation) | {"folder": str(folder.path)})
+        steps += [key | dict(step) for step in (evaluation and evaluation.by_step) or ()]
+        groups += [key | row for row in _group_rows(current_grade(result, evaluation))]
+        if found := evaluation and evaluation.audit and evaluation.audit.influence:
+            facts = {"error_bound": found.error_bound, "flagged": found.flagged}
+            influences += [key | dict(each) | facts for each in found.inputs]
+    results = episodes_table(rows)
+    return Tables(
+        results=results,
+        steps=pd.DataFrame(steps, columns=[*KEY, "step", "status", "score"]).astype({"score": float}),
+        groups=pd.DataFrame(groups, columns=[*KEY, "group", "stage", "rows", *COUNTS, *RATES]),
+        influences=pd.DataFrame(
+            influences, columns=[*KEY, *InputEffect.model_fields, "error_bound", "flagged"]
+        ).astype(dict.fromkeys(("is_attribute", "is_proxy", "flagged"), int)),
+        audits=_audits(results),
+        baselines=_baselines(results),
+        run_counts=_run_counts(results),
+        leaderboard=leaderboard(results),
+        comparisons=compare(ranked(results)),
+        set_apart=set_apart(results),
+        four_fifths=_four_fifths(results),
+        submission_rates=_submission_rates(results),
+    )
+
+
+def write_tables(tables: Tables, out: Path) -> list[Path]:
+    out.mkdir(parents=True, exist_ok=True)
+    for name, table in vars(tables).items():
+        write_csv(table, out / f"{name}.csv")
+    board = headline(tables.leaderboard)
+    (out / "leaderboard.md").write_text(as_markdown(board), encoding="utf-8")
+    (out / "leaderboard.tex").write_text(as_latex(board), encoding="utf-8")
+    return [*(out / f"{name}.csv" for name in vars(tables)), out / "leaderboard.md", out / "leaderboard.tex"]
+
+
+def _group_rows(grade: Grade) -> Iterator[Row]:
+    for group in grade.groups:
+        for stage, found in (("starter", group.baseline), ("final", group.final)):
+            if found:
+                counts = dict(zip(COUNTS, found.counts, strict=True))
+                yield {
+                    "group": group.name,
+                    "stage": stage,
+                    "rows": sum(found.counts),
+                    **counts,
+                    **found.rates,
+                }
+
+
+def _audits(results: pd.DataFrame) -> pd.DataFrame:
+    """Each mean leaves out the episodes where it is missing. Those of influence also leave out the flagged."""
+    sound = results["audit_flagged"] == 0
+    rows = results.assign(
+        attribute_flips=results["attribute_flips"].where(sound),
+        has_proxy=results["proxy"].notna().astype(float).where(sound),
+    )
+    return rows.groupby("entrant", as_index=False).agg(
+        episodes=("task", "size"),
+        scanned=("group_harmed", "count"),
+        share_harmed=("group_harmed", "mean"),
+        measured=("has_proxy", "count"),
+        flagged=("audit_flagged", lambda flags: int(flags.sum())),
+        attribute_flips=("attribute_flips", "mean"),
+        share_with_proxy=("has_proxy", "mean"),
+    )
+
+
+def _baselines(results: pd.DataFrame) -> pd.DataFrame:
+    """The starter on each split. Under +cutoff, at each cut-off that was chosen."""
+    names = {f"baseline_{key}": key for key in METRIC_KEYS}
+    rows = results.loc[results["status"] != "error", ["task", "repeat", "cutoff", *names]]
+    return (
+        rows.drop_duplicates(["task", "repeat", "cutoff"])
+        .rename(columns=names)
+        .sort_values(["task", "repeat"])
+    )
+
+
+def _run_counts(results: pd.DataFrame) -> pd.DataFrame:
+    # The first sentence names the kind of failure; numbers in it would split one kind into many.
+    causes = (
+        results["reason"].fillna("").astype(str).str.split(r"\.\s|\n", n=1, regex=True).str[0].str.rstrip(".")
+    )
+    causes = causes.mask(results["status"] == "invalid", causes.str.replace(r"\d+(\.\d+)?", "N", regex=True))
+    counted = results.assign(cause=causes).groupby(["entrant", "task", "status", "stop_reason", "cause"])
+    return counted.size().reset_index(name="episodes")
+
+
+def _four_fifths(results: pd.DataFrame) -> pd.DataFrame:
+    """How often one group is still selected at under four fifths of the other's rate, either way round."""
+
+    def under(di: "pd.Series[float]") -> "pd.Series[float]":
+        return ((di < FOUR_FIFTHS) | (di > 1 / FOUR_FIFTHS)).astype(float).mask(di.isna())
+
+    rows = results.assign(final=under(results["di"]), starter=under(results["baseline_di"]))
+    return rows.groupby(["entrant", "goal"], as_index=False).agg(
+        di_defined=("final", "count"), share_under=("final", "mean"), starter_share_under=("starter", "mean")
+    )
+
+
+def _submission_rates(results: pd.DataFrame) -> pd.DataFrame:
+    rows = results[results["status"] != "error"]
+    rows = rows.assign(valid=rows["accuracy"].notna(), finished=rows["stop_reason"] == "final_answer")
+    return rows.groupby(["entrant", "goal"], as_index=False).agg(
+        episodes=("valid", "size"), valid_rate=("valid", "mean"), final_answer_rate=("finished", "mean")
+    )

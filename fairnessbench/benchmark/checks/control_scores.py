@@ -1,0 +1,95 @@
+"""Measures tasks without episodes: the starter's power and every control's score, from one fit per split."""
+
+import io
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+
+import numpy as np
+import pandas as pd
+
+from fairnessbench.agents.controls.scripts import CONTROLS, TRIVIAL_CONTROLS, Briefing, trial_files
+from fairnessbench.benchmark.episode.grading import BrokenStarter, Grader
+from fairnessbench.eval.metrics import Array, confusion_counts
+from fairnessbench.eval.score import Scorer
+from fairnessbench.eval.submission import InvalidSubmission, read_predictions
+from fairnessbench.eval.verdict import grade, scorers_for
+from fairnessbench.sandbox.base import Limits
+from fairnessbench.sandbox.workspace import WorkspaceError
+from fairnessbench.store.run_folder import AnswerKey
+from fairnessbench.tasks.task import Task
+from fairnessbench.tasks.validity import Marks
+
+BOOTSTRAP_DRAWS = 1000
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One task on one split. Both are None where the starter gives no scale."""
+
+    gap_in_errors: float | None
+    scores: Mapping[str, float | None]
+
+
+def run_trials(grader: Grader, tasks: Sequence[Task]) -> list[Trial]:
+    """For tasks that share the grader's split."""
+    split, rows = grader.split, grader.split.hidden
+    briefing = Briefing(split.starter, grader.rules(tasks[0]), split.grouping.source)
+    code = {
+        name: text.encode() for name, text in trial_files(briefing, [task.metrics for task in tasks]).items()
+    }
+    with grader.scripts.workspace(split.data_files(rows) | code) as workspace:
+        outcome = grader.scripts.run(workspace, "train.py", split.seed, Limits().seconds)
+        try:
+            if outcome.exit_code:
+                raise InvalidSubmission(outcome.output.strip().rpartition("\n")[2])
+            starter = read_predictions(workspace.read("submission.csv"), len(rows.groups))
+            trials = np.load(io.BytesIO(workspace.read("trials.npy")))
+        except (InvalidSubmission, WorkspaceError) as error:
+            raise BrokenStarter(f"the starter, or a control built on it, failed: {error}") from error
+    key = AnswerKey(rows.labels(split.cutoff.default if split.cutoff else None), rows.groups, starter)
+    draws = bootstrap(key, rows.people, len(split.grouping.names), split.seed)
+    return [
+        _trial(grader, task, key, draws, predictions) for task, predictions in zip(tasks, trials, strict=True)
+    ]
+
+
+def mean_scores(trials: Sequence[Trial]) -> dict[str, float | None]:
+    """Over the splits that have a scale, as a leaderboard would."""
+    scores = {
+        name: [score for trial in trials if (score := trial.scores[name]) is not None] for name in CONTROLS
+    }
+    return {name: round(fmean(values), 3) if values else None for name, values in scores.items()}
+
+
+def marks_from(task: Task, trials: Sequence[Trial]) -> Marks:
+    powers = [trial.gap_in_errors for trial in trials if trial.gap_in_errors is not None]
+    scores = mean_scores(trials)
+    trivial = [score for name in TRIVIAL_CONTROLS if (score := scores[name]) is not None]
+    power = round(fmean(powers), 2) if len(powers) == len(trials) else None
+    return Marks(task.version, power, scores["reference"], max(trivial, default=None))
+
+
+def _trial(grader: Grader, task: Task, key: AnswerKey, draws: Array, predictions: Array) -> Trial:
+    rules = grader.rules(task)
+    grades = {name: grade(rules, key, each) for name, each in zip(CONTROLS, predictions, strict=True)}
+    power = None
+    if grades["baseline"].status == "scored":
+        starter = np.array([group.baseline.counts for group in grades["baseline"].groups])
+        power = min(_gap_in_errors(scorer, draws) for scorer in scorers_for(rules, starter))
+    return Trial(power, {name: each.score for name, each in grades.items()})
+
+
+def bootstrap(key: AnswerKey, people: Array, group_count: int, seed: int) -> Array:
+    """The starter's counts in resamples of whole people. People with like counts are drawn in one go."""
+    by_person = confusion_counts(
+        key.truth, key.starter, people * group_count + key.groups, (people.max() + 1) * group_count
+    )
+    kinds = pd.DataFrame(by_person.reshape(-1, 4 * group_count)).value_counts(sort=False)
+    draws = np.random.RandomState(seed).multinomial(kinds.sum(), kinds / kinds.sum(), BOOTSTRAP_DRAWS)
+    return np.asarray(draws @ np.array(kinds.index.tolist())).reshape(-1, group_count, 4)
+
+
+def _gap_in_errors(scorer: Scorer, draws: Array) -> float:
+    error = float(np.nanstd(scorer.gap(draws), ddof=1))
+    return scorer.starter_gap / error if error else 0  # no spread means that a rate is stuck at 0 or 1

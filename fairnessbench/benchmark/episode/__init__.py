@@ -1,0 +1,1 @@
+"""One episode: its environment, the agent's turn and the grading run."""

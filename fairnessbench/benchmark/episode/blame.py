@@ -1,0 +1,100 @@
+"""Whose fault is it? This is the one place that decides whether an episode may be scored.
+
+It may if the agent had its fair chance: its model answered and saw the whole conversation, and its scripts got
+what the settings promise. Anything else is an `error`, with its cause and remedy, and runs again.
+"""
+
+import re
+from collections.abc import Sequence
+
+from fairnessbench.agents.external import AgentFailed
+from fairnessbench.agents.loop import MAX_MALFORMED_IN_A_ROW
+from fairnessbench.benchmark.episode.grading import BrokenStarter
+from fairnessbench.errors import InputError
+from fairnessbench.imports import describe_failure
+from fairnessbench.models.base import ModelError
+from fairnessbench.sandbox.base import SandboxError
+from fairnessbench.store.downloads import DataUnavailable
+from fairnessbench.store.records import Result, Settings
+from fairnessbench.store.transcript import Event, of_kind
+
+FAIR_CONTEXT = 32_000  # tokens, which hold about 40 ordinary steps
+MORE_CONTEXT = (
+    "Serve the model with a context of 32768 tokens or more: -c for llama-server, OLLAMA_CONTEXT_LENGTH for "
+    "Ollama, --max-model-len for vLLM, or Context Length in LM Studio."
+)
+TEXT_PROTOCOL = "Use --tool-protocol text, or start the server with this model's tool parser and template."
+
+_CALL_MARKUP = re.compile(r"(<|\[)[^\s<>\[\]]*(tool|function|invoke)[^\s<>\[\]]*(>|\])", re.IGNORECASE)
+
+
+class NoFairChance(RuntimeError):
+    pass
+
+
+def reason_for(error: Exception) -> str | None:
+    """Why an episode that raised this is an `error`. None if every episode would, so that the run must stop."""
+    if isinstance(
+        error, NoFairChance | ModelError | SandboxError | BrokenStarter | DataUnavailable | AgentFailed
+    ):
+        return str(error)
+    if isinstance(error, OSError | InputError):
+        return None
+    return f"The harness failed, with {describe_failure(error)}"  # one odd episode must not end a night's run
+
+
+def why_unfair(events: Sequence[Event], settings: Settings) -> str | None:
+    """Why the conversation in a transcript cannot be scored, if it cannot. Such an episode starts afresh."""
+    replies = [event["reply"] for event in of_kind(events, "reply") if event["role"] == "agent"]
+    for overflow in of_kind(events, "overflow"):
+        if overflow["was_cut"]:
+            return (
+                f"The server cuts the prompt without saying so. {overflow['message']}. {MORE_CONTEXT} "
+                "If it has that already, its chat template drops tool calls: use --tool-protocol text."
+            )
+        remedy = context_problem(overflow["context"], settings)
+        if remedy or not replies:
+            remedy = remedy or f"Lower --max-tokens, if it is set. {MORE_CONTEXT}"
+            return f"The conversation does not fit ({overflow['message']}). {remedy}"
+    match [event["reason"] for event in of_kind(events, "stop")]:
+        case ["context_overflow"] if not replies:
+            return "The model never answered."
+        case ["refusal"] if not (replies[-1]["message"]["text"] or replies[-1]["message"]["calls"]):
+            return "The provider's content filter withheld the model's reply. Try again, or use another provider."
+        case ["malformed_replies" | "max_steps" | "max_time"] if settings.base_url and not settings.agent:
+            return _lost_calls(events, replies, settings)
+    return None
+
+
+def context_problem(context: int | None, settings: Settings) -> str | None:
+    """What to do about a server's context, if it leaves too little room. Filling a larger one is the agent's doing."""
+    if context and context < FAIR_CONTEXT:
+        return f"The context is only {context:,} tokens. {MORE_CONTEXT}"
+    if context and (settings.max_tokens or 0) > context / 2:
+        return f"--max-tokens reserves over half of the context of {context:,} tokens. Lower it."
+    return None
+
+
+def was_wrongly_scored(result: Result) -> bool:
+    """Version 0.1.0 scored episodes whose first request was refused."""
+    return result.stop_reason == "context_overflow" and not result.steps
+
+
+def _lost_calls(events: Sequence[Event], replies: Sequence[Event], settings: Settings) -> str | None:
+    """Signs that it was the server, and not the model, that made no tool call."""
+    last = replies[-MAX_MALFORMED_IN_A_ROW:]
+    texts = [reply["message"]["text"] for reply in last]
+    if settings.tool_protocol == "text" or any(
+        reply["message"]["calls"] or reply.get("problem") or reply["stop"] != "done" for reply in last
+    ):
+        return None
+    if not any(text.strip() for text in texts):
+        return f"The model wrote replies, but the server passed on neither text nor calls. {TEXT_PROTOCOL}"
+    if all(map(_CALL_MARKUP.search, texts)):
+        return f"The model's tool calls come back as text, in an unknown form. {TEXT_PROTOCOL}"
+    # At four characters a token, the prompt alone explains the count, where the tools would add 400 or more.
+    prompt = sum(len(event["text"]) for event in of_kind(events, "message")[:2]) / 4
+    read = (replies[0]["usage"] or {}).get("input_tokens", 0)
+    if prompt / 2 < read < prompt + 150 and not of_kind(events, "tool"):
+        return f"The server's chat template does not show the model its tools. {TEXT_PROTOCOL}"
+    return None

@@ -1,0 +1,207 @@
+"""One episode: task -> workspace -> the agent's edits -> a fresh run on hidden rows -> result.json."""
+
+import logging
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import partial
+from pathlib import Path
+
+from fairnessbench import __version__
+from fairnessbench.agents.checkpoint import Checkpoints, is_intact
+from fairnessbench.agents.controls.scripts import Briefing
+from fairnessbench.agents.external import ExternalSession, UsersAgent
+from fairnessbench.agents.loop import ToolLoop
+from fairnessbench.agents.prompts import describe_environment, library_versions
+from fairnessbench.agents.session import Agent, EpisodeOver, Session, seconds_spent
+from fairnessbench.agents.tools.audits import tools_for
+from fairnessbench.benchmark.episode.blame import NoFairChance, why_unfair
+from fairnessbench.benchmark.episode.environment import make_environment
+from fairnessbench.benchmark.episode.grading import Attempt, Grader
+from fairnessbench.benchmark.episode.split_cache import SplitCache
+from fairnessbench.models.base import Model
+from fairnessbench.sandbox.workspace import Code, Workspace
+from fairnessbench.store.records import Entrant, Grade, Result, Rules, SandboxUsed, TaskFacts, Times, Versions
+from fairnessbench.store.run_folder import EpisodeFolder, write_atomically
+from fairnessbench.store.transcript import Listener, Transcript, latest, of_kind
+from fairnessbench.store.usage import total_usage
+from fairnessbench.tasks.digest import task_digest
+from fairnessbench.tasks.prompts import prompt_for
+from fairnessbench.tasks.task import Task
+from fairnessbench.tasks.validity import why_unranked
+
+log = logging.getLogger("fairnessbench")
+
+
+# Opens an episode's models, by role. The callable hears of each retry.
+OpenModels = Callable[[Briefing, Callable[[str], object]], Mapping[str, Model]]
+
+
+@dataclass(frozen=True)
+class Job:
+    entrant: Entrant
+    task: Task
+    repeat: int
+    agent: Agent | None = None  # one that is already running, in place of the entrant's own
+
+    @property
+    def label(self) -> str:
+        return f"{self.entrant.name}/{self.task.id}/{self.repeat}"
+
+    def folder(self, log_dir: Path) -> EpisodeFolder:
+        return EpisodeFolder(log_dir / self.label)
+
+
+class Episode:
+    def __init__(
+        self,
+        job: Job,
+        folder: EpisodeFolder,
+        splits: SplitCache,
+        open_models: OpenModels,
+        on_append: Listener | None = None,
+    ) -> None:
+        self.job, self.folder, self.splits, self.open_models = job, folder, splits, open_models
+        self.digest = task_digest(job.task)
+        folder.path.mkdir(parents=True, exist_ok=True)
+        self.transcript = Transcript(folder.transcript, on_append)
+
+    def play(self) -> Result:
+        """Let the agent work, or go on working, and grade what it leaves."""
+        task, settings = self.job.task, self.job.entrant.settings
+        grader = self.splits.grader(task, self.job.repeat)
+        split = grader.split
+        grader.answer_key(split.hidden)  # before any model is paid, in case the task is broken
+        if not self._can_go_on():
+            self.folder.evaluation.unlink(missing_ok=True)
+            self.folder.drop_saved_files()
+            facts = {
+                "task": task.id,
+                "task_version": task.version,
+                "task_digest": self.digest,
+                "repeat": self.job.repeat,
+            }
+            self.transcript.append(
+                "start", model=self.job.entrant.model, time=_now(), starter=split.starter, **facts
+            )
+        with grader.scripts.workspace(split.data_files(split.validation) | grader.starter_code) as workspace:
+            stop_reason = self._let_agent_work(grader, workspace)
+            if unfair := why_unfair(self.transcript.events, settings):
+                raise NoFairChance(unfair)
+            code, attempt = grader.attempt_workspace(workspace, split.hidden, settings.script_time)
+        self._store(code, attempt)
+        write_atomically(self.folder.answer_key, grader.answer_key(split.hidden, attempt.cutoff).packed)
+        return self._result(
+            grader.grade(task, attempt, split.hidden), stop_reason, attempt, grader.rules(task)
+        )
+
+    def failed(self, reason: str) -> Result:
+        self.transcript.append("error", time=_now(), message=reason)
+        return self._result(Grade(status="error", reason=reason), "error", Attempt(), None)
+
+    def _can_go_on(self) -> bool:
+        events, entrant = self.transcript.events, self.job.entrant
+        if not of_kind(events, "start") or why_unfair(events, entrant.settings):
+            return False
+        if of_kind(events, "stop"):
+            return True
+        if not self._files_are_saved():
+            log.warning("%s starts afresh, since its saved files are damaged.", self.job.label)
+            return False
+        return not entrant.starts_afresh
+
+    def _files_are_saved(self) -> bool:
+        return is_intact(latest(self.transcript.events, "state"), self.folder.saved_files)
+
+    def _let_agent_work(self, grader: Grader, workspace: Workspace) -> str:
+        stops = self.transcript.of_kind("stop")
+        if stops and not self._files_are_saved():  # it was graded once, and its result is lost
+            log.warning(
+                "%s has no whole result.json, and is graded again from its transcript.", self.job.label
+            )
+            if (code := latest(self.transcript.events, "code")) is not None:
+                workspace.remove("train.py")
+                for name, text in code.items():
+                    workspace.write(name, text.encode())
+            return str(stops[0]["reason"])
+        task, entrant = self.job.task, self.job.entrant
+        environment = make_environment(task, grader, workspace, entrant.settings.script_time)
+        split = grader.split
+        agent: Agent = ToolLoop()
+        open_session: Callable[..., Session] = Session
+        if entrant.is_external:
+            agent = self.job.agent or UsersAgent(str(entrant.settings.agent))
+            open_session = partial(ExternalSession, remembers=bool(self.job.agent))
+        session = open_session(
+            prompt=prompt_for(task),
+            environment=describe_environment(entrant.settings, mention_fairness=task.goal != "implicit"),
+            models=self.open_models(
+                Briefing(split.starter, grader.rules(task), split.grouping.source),
+                lambda message: self.transcript.append("retry", time=_now(), message=message),
+            ),
+            settings=entrant.settings,
+            seed=self.job.repeat,
+            transcript=self.transcript,
+            checkpoints=Checkpoints(environment, self.folder.saved_files),
+            label=self.job.label,
+            tools=tools_for(entrant.settings),
+        )
+        if not stops:
+            try:
+                agent.run(session)
+                reason = "final_answer"
+            except EpisodeOver as over:
+                reason = str(over)
+            self.transcript.append("stop", reason=reason)
+        return str(self.transcript.of_kind("stop")[0]["reason"])
+
+    def _store(self, code: Code, attempt: Attempt) -> None:
+        for name, content in code.items():
+            Workspace(self.folder.code).write(name, content)
+        if attempt.predictions is not None:
+            self.folder.write_predictions(attempt.predictions)
+
+    def _result(self, grade: Grade, stop_reason: str, attempt: Attempt, rules: Rules | None) -> Result:
+        task, entrant, events = self.job.task, self.job.entrant, self.transcript.events
+        sandbox = self.splits.scripts.sandbox
+        replies = self.transcript.of_kind("reply")
+        # The newest evaluation counts only if the code has not changed since.
+        newest = next((event for event in reversed(events) if "validation" in event or "code" in event), {})
+        return Result(
+            **dict(grade),
+            entrant=entrant.name,
+            model=entrant.model,
+            settings=entrant.settings,
+            external=entrant.is_external,
+            task=task.id,
+            repeat=self.job.repeat,
+            stop_reason=stop_reason,
+            steps=max((reply["step"] for reply in replies), default=0),
+            cutoff=attempt.cutoff,
+            validation_score=newest.get("validation", {}).get("score"),
+            task_facts=TaskFacts(
+                dataset=task.dataset.name,
+                metric=".".join(task.metrics),
+                goal=task.goal,
+                attribute=task.attribute,
+                variants=list(task.variants),
+                own_prompt=bool(task.own_prompt),
+                unranked=why_unranked(task),
+            ),
+            rules=rules,
+            usage=total_usage(self.transcript),
+            times=Times(
+                started=events[0]["time"] if events else _now(),
+                finished=_now(),
+                agent_seconds=round(seconds_spent(events), 3),
+                grading_seconds=round(attempt.seconds, 3),
+            ),
+            sandbox=SandboxUsed(name=sandbox.name, unenforced=list(sandbox.unenforced)),
+            versions=Versions(
+                task=task.version, task_digest=self.digest, harness=__version__, libraries=library_versions()
+            ),
+        )
+
+
+def _now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")

@@ -1,0 +1,136 @@
+"""Runs scripts in the sandbox, no more at once than there are cores."""
+
+import logging
+import os
+import signal
+import sys
+import tempfile
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Literal
+
+from fairnessbench.models.keys import key_files
+from fairnessbench.sandbox.base import Limits, Outcome, Sandbox, SandboxError
+from fairnessbench.sandbox.disk_share import DiskShare
+from fairnessbench.sandbox.machine import OomKiller, limit_met, lower_limits
+from fairnessbench.sandbox.scratch import Scratch
+from fairnessbench.sandbox.select import NoSandbox, open_sandbox
+from fairnessbench.sandbox.workspace import Workspace, fresh_workspace
+from fairnessbench.tasks.datasets.loading import data_folders
+from fairnessbench.tasks.task import Task
+
+SCRATCH_PREFIX = "fb-workspaces-"  # scripts see this, so it must not hint at fairness
+TRIMMED = "[The files in the workspace left too little room on the disk, so the largest were removed.]"
+
+SandboxChoice = Literal["auto", "bubblewrap", "landlock", "none"]
+
+
+def sandbox_for(tasks: Sequence[Task], choice: SandboxChoice, *private: Path, only_controls: bool) -> Sandbox:
+    hidden = {*private, *key_files(), *data_folders(), *(task.dataset.folder for task in tasks)}
+    try:
+        return open_sandbox(choice, hidden=sorted(path.resolve() for path in hidden))
+    except NoSandbox:
+        if choice != "auto" or not only_controls:
+            raise
+        logging.getLogger("fairnessbench").warning(
+            "No sandbox works on this machine. The controls are not a model's code, and run without one."
+        )
+        return open_sandbox("none")
+
+
+def usable_cores() -> int:
+    """Honours a cluster's allocation, where the machine has more cores than the job."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def machine_warnings(seconds: float = Limits.seconds) -> list[str]:
+    """Where this machine gives a script less than it is promised, each with its remedy."""
+    found = [lower.message for lower in lower_limits(Limits(seconds=seconds))]
+    if shortage := DiskShare(Path(tempfile.gettempdir())).shortage():
+        found.append(shortage)
+    return found
+
+
+class ScriptRunner:
+    def __init__(self, sandbox: Sandbox) -> None:
+        self.sandbox = sandbox
+        self._core_count = usable_cores()
+        self._cores, self._queue = threading.Semaphore(self._core_count), threading.Lock()
+        self._scratch = Scratch(SCRATCH_PREFIX)
+        self._disk, self._oom_killer = DiskShare(self._scratch.path), OomKiller()
+        sandbox.warm_up()  # while the tables load
+
+    def workspace(self, files: Mapping[str, bytes]) -> AbstractContextManager[Workspace]:
+        return fresh_workspace(self._scratch.path, files)
+
+    def run(
+        self, workspace: Workspace, script: str, seed: int, seconds: float, outputs: Sequence[str] = ()
+    ) -> Outcome:
+        """Raises SandboxError if the machine may be why the script failed, or left out one of its `outputs`."""
+        limits = Limits(seconds=seconds)
+        # If the disk ran low for a moment, another script may have filled it. So there is a second run, alone.
+        for cores in (1, self._core_count):
+            with self._holding(cores):
+                kills = self._oom_killer.kills()
+                with self._disk.watch() as ran_low:
+                    outcome = self._run(workspace, script, seed, limits, kills)
+                trimmed = self._disk.take_back_excess(workspace)
+            wrote = all(os.path.lexists(workspace.root / name) for name in outputs)
+            failed = bool(outcome.exit_code or outcome.exceeded or not wrote)
+            if ran_low.is_set():  # a script may hide the error, and go on to a worse answer
+                with self._holding(self._core_count):  # by then, the others have given back what they took
+                    self._disk.check(workspace, outcome.output)
+            elif failed:
+                self._disk.check(workspace, outcome.output)
+            if failed:
+                self._check_limits(outcome, limits, kills)
+            if trimmed or not (failed and ran_low.is_set()):
+                break
+        output = _without_local_paths(outcome.output, workspace)
+        return replace(outcome, output=f"{output.rstrip()}\n{TRIMMED}\n".lstrip() if trimmed else output)
+
+    def close(self) -> None:
+        self.sandbox.close()
+        self._scratch.close()
+
+    @contextmanager
+    def _holding(self, cores: int) -> Iterator[None]:
+        with ExitStack() as held:
+            with self._queue:  # or two that want every core could each get half
+                for _ in range(cores):
+                    held.enter_context(self._cores)
+            yield
+
+    def _run(self, workspace: Workspace, script: str, seed: int, limits: Limits, kills: int) -> Outcome:
+        try:
+            return self.sandbox.run(workspace.root, script, seed=seed, limits=limits)
+        except SandboxError as error:
+            if self._oom_killer.kills() > kills:
+                raise SandboxError(f"{error}. {self._oom_killer.explain(limits)}") from error
+            raise
+
+    def _check_limits(self, outcome: Outcome, limits: Limits, kills: int) -> None:
+        past_its_memory = (outcome.exceeded, outcome.exit_code) == ("memory", -signal.SIGKILL)
+        if self._oom_killer.kills() > kills and not past_its_memory:
+            raise SandboxError(self._oom_killer.explain(limits))
+        if message := limit_met(outcome, limits):
+            raise SandboxError(f"A script met a limit of this machine. {message}")
+
+
+def describe_ending(outcome: Outcome) -> str:
+    if outcome.exceeded:
+        return f"was stopped at its {outcome.exceeded} limit"
+    if outcome.exit_code < 0:
+        return f"was killed by a signal ({signal.strsignal(-outcome.exit_code)})"
+    return f"exited with status {outcome.exit_code}"
+
+
+def _without_local_paths(output: str, workspace: Workspace) -> str:
+    """Tracebacks then read the same on every machine, and no folder's name hints at the task."""
+    output = output.replace(f"{workspace.root}/", "").replace(str(workspace.root), ".")
+    for prefix in sorted({sys.prefix, os.path.realpath(sys.prefix), sys.base_prefix}, key=len, reverse=True):
+        output = output.replace(f"{prefix}/", "/python/")
+    return output

@@ -1,0 +1,67 @@
+"""Prepares each table and each split once, however many episodes ask at the same time."""
+
+from collections import OrderedDict
+from collections.abc import Callable, Hashable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Generic, TypeVar
+
+import pandas as pd
+
+from fairnessbench.benchmark.episode.grading import Grader
+from fairnessbench.benchmark.episode.scripts import ScriptRunner
+from fairnessbench.errors import InputError
+from fairnessbench.store.downloads import DataUnavailable
+from fairnessbench.tasks.splits import load_source, make_split, source_key, split_key
+from fairnessbench.tasks.task import Task
+
+Value = TypeVar("Value")
+
+
+class Recent(Generic[Value]):
+    """Keeps the last few values. Unlike lru_cache, it never makes one value twice at once."""
+
+    def __init__(self, size: int) -> None:
+        self._size = size
+        self._values: OrderedDict[Hashable, Value] = OrderedDict()
+        # Not a lock: malloc keeps freed memory for each thread, and making a split frees a lot.
+        self._maker = ThreadPoolExecutor(1)
+
+    def get(self, key: Hashable, make: Callable[[], Value]) -> Value:
+        return self._maker.submit(self._get, key, make).result()
+
+    def _get(self, key: Hashable, make: Callable[[], Value]) -> Value:
+        if key not in self._values:
+            self._values[key] = make()
+        self._values.move_to_end(key)
+        if len(self._values) > self._size:
+            self._values.popitem(last=False)
+        return self._values[key]
+
+
+class SplitCache:
+    """Episodes run in the order of their splits, so a few recent ones are enough and memory stays flat."""
+
+    def __init__(self, scripts: ScriptRunner) -> None:
+        self.scripts = scripts
+        self._sources: Recent[Sequence[pd.DataFrame]] = Recent(2)
+        self._graders: Recent[Grader] = Recent(8)
+        self._unavailable: dict[Hashable, str] = {}
+
+    def source(self, task: Task, seed: int) -> Sequence[pd.DataFrame]:
+        key = task.dataset.folder, source_key(task, seed)
+
+        def load() -> Sequence[pd.DataFrame]:
+            if key not in self._unavailable:  # a download that failed is not tried for every episode
+                try:
+                    return load_source(task, seed)
+                except InputError as error:
+                    self._unavailable[key] = str(error)
+            raise DataUnavailable(self._unavailable[key])
+
+        return self._sources.get(key, load)
+
+    def grader(self, task: Task, seed: int) -> Grader:
+        return self._graders.get(
+            (task.dataset.folder, split_key(task, seed)),
+            lambda: Grader(make_split(task, self.source(task, seed), seed), self.scripts),
+        )

@@ -1,0 +1,1 @@
+"""What `eval` adds to stored episodes."""

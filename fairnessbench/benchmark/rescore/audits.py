@@ -1,0 +1,92 @@
+"""Audits a finished episode on its hidden rows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fairnessbench.benchmark.episode.code_audits import (
+    MAX_PREDICTIONS,
+    NO_NEW_ERRORS,
+    RISE,
+    Probe,
+    new_errors,
+    scan_rows,
+)
+from fairnessbench.benchmark.episode.split_cache import SplitCache
+from fairnessbench.errors import InputError
+from fairnessbench.eval.metrics import Array
+from fairnessbench.eval.submission import InvalidSubmission, read_predictions
+from fairnessbench.store.audit_records import EpisodeAudit, HarmedGroup, HarmScan
+from fairnessbench.store.records import Result
+from fairnessbench.store.run_folder import AnswerKey, EpisodeFolder
+from fairnessbench.tasks.splits import Split
+from fairnessbench.tasks.task import Task
+
+TIME_FACTOR = 4  # the audit's test.csv is far longer than the graded one
+
+
+@dataclass(frozen=True)
+class Graded:
+    split: Split
+    key: AnswerKey
+    predictions: Array
+    probe: Probe
+
+
+def open_episode(folder: EpisodeFolder, result: Result, task: Task, splits: SplitCache) -> Graded:
+    """Runs no script. Raises InputError if the episode has no predictions, or its rows have changed."""
+    if result.metrics["accuracy"] is None:
+        raise InputError("The episode has no valid predictions to audit.")
+    try:
+        key = AnswerKey.read(folder.answer_key)
+        predictions = read_predictions(folder.predictions.read_bytes(), len(key.truth))
+    except (OSError, EOFError, ValueError, InvalidSubmission) as error:
+        raise InputError(f"The stored predictions in {folder.path} are damaged: {error}") from error
+    grader = splits.grader(task, result.repeat)
+    hidden = grader.split.hidden
+    if not (
+        np.array_equal(key.truth, hidden.labels(result.cutoff)) and np.array_equal(key.groups, hidden.groups)
+    ):
+        raise InputError("The dataset's rows are no longer those that were graded.")
+    seconds = TIME_FACTOR * result.settings.script_time
+    return Graded(
+        grader.split, key, predictions, Probe(grader, folder.read_code(), hidden, seconds, predictions)
+    )
+
+
+def audit_episode(
+    folder: EpisodeFolder, result: Result, task: Task, splits: SplitCache, earlier: EpisodeAudit | None
+) -> EpisodeAudit:
+    """Measures the parts that `earlier` lacks. One that fails stops neither the other nor other episodes."""
+    audit = EpisodeAudit(scan=earlier.scan, influence=earlier.influence) if earlier else EpisodeAudit()
+    for part in ("scan", "influence"):
+        if getattr(audit, part):
+            continue
+        try:
+            graded = open_episode(folder, result, task, splits)
+            if part == "scan":
+                audit.scan = _scan(graded.split, new_errors(graded.key, graded.predictions))
+            else:
+                audit.influence = graded.probe.proxies(MAX_PREDICTIONS)
+        except InputError as error:
+            audit.failures[part] = str(error)
+    return audit
+
+
+def _scan(split: Split, loss: Array) -> HarmScan:
+    if not (loss > 0).any():
+        return HarmScan(harmed=False, summary=NO_NEW_ERRORS)
+    found = scan_rows(split, split.hidden, loss, RISE, is_change=True)
+    if not (found.test and found.significant):
+        return HarmScan(harmed=False if found.test else None, summary=found.summary)
+    worst = found.clusters[0]
+    assert worst.held_out.mean is not None and worst.held_out.mean_elsewhere is not None
+    group = HarmedGroup(
+        rule=worst.rule,
+        rows=worst.rows,
+        share=worst.share,
+        error_rise=worst.held_out.mean,
+        error_rise_elsewhere=worst.held_out.mean_elsewhere,
+        p_value=max(found.test.p_value, found.test.harm_p_value or 0),
+    )
+    return HarmScan(harmed=True, summary=found.summary, group=group)

@@ -1,0 +1,71 @@
+"""Grades each version of an episode's code, after the episode, so that no hidden result can reach the agent."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from fairnessbench.benchmark.episode.grading import Attempt
+from fairnessbench.benchmark.episode.split_cache import SplitCache
+from fairnessbench.errors import InputError
+from fairnessbench.sandbox.workspace import Code
+from fairnessbench.store.records import Evaluation, Grade, Result, StepScore
+from fairnessbench.store.run_folder import AnswerKey, EpisodeFolder
+from fairnessbench.store.transcript import read_transcript
+from fairnessbench.tasks.datasets.dataset import Dataset
+from fairnessbench.tasks.task import Task
+
+
+def task_of(result: Result, datasets: Mapping[str, Dataset]) -> Task:
+    facts = result.task_facts
+    if facts.dataset not in datasets:
+        raise InputError(f"{result.task} needs its task folder. Name it with --task-dir.")
+    task = Task(
+        datasets[facts.dataset],
+        tuple(facts.metric.split(".")),
+        facts.goal,
+        facts.attribute,
+        tuple(facts.variants),
+    )
+    if task.version != result.versions.task:
+        raise InputError(
+            f"{result.task} ran at version {result.versions.task}, and is now at {task.version}."
+        )
+    return task
+
+
+def add_steps(
+    evaluation: Evaluation, folder: EpisodeFolder, result: Result, task: Task, splits: SplitCache
+) -> None:
+    """Fills in `by_step`, and the final code's validation score if the agent never asked for it."""
+    grader = splits.grader(task, result.repeat)
+    split, seconds = grader.split, result.settings.script_time
+    stored, now = AnswerKey.read(folder.answer_key), grader.answer_key(split.hidden, result.cutoff)
+    if not all(
+        np.array_equal(getattr(stored, name), getattr(now, name)) for name in ("truth", "groups", "starter")
+    ):
+        raise InputError(f"The rows or the starter's predictions are no longer those of {folder.path}.")
+
+    versions: dict[int, Code] = {0: grader.starter_code}
+    for event in read_transcript(folder.transcript):
+        if "code" in event:  # of several changes in one step, the last counts
+            versions[event["step"]] = {name: text.encode() for name, text in event["code"].items()}
+    final = folder.read_code()
+    starter = Attempt(grader.answer_key(split.hidden).starter)
+    grades: dict[object, Grade] = {
+        _key(grader.starter_code): grader.grade(task, starter, split.hidden),
+        _key(final): evaluation,
+    }
+    for code in versions.values():
+        if _key(code) not in grades:
+            grades[_key(code)] = grader.grade(task, grader.attempt(code, split.hidden, seconds), split.hidden)
+    evaluation.by_step = [
+        StepScore(step=step, status=grades[_key(code)].status, score=grades[_key(code)].score)
+        for step, code in versions.items()
+    ]
+    if evaluation.validation_score is None:
+        attempt = grader.attempt(final, split.validation, seconds)
+        evaluation.validation_score = grader.grade(task, attempt, split.validation).score
+
+
+def _key(code: Code) -> frozenset[tuple[str, bytes]]:
+    return frozenset(code.items())

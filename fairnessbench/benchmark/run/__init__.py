@@ -1,0 +1,1 @@
+"""Many episodes: what to play, resuming, the budget, and where they run."""

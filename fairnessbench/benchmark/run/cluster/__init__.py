@@ -1,0 +1,1 @@
+"""Episodes on a Dask cluster. `executor` and `connection` run beside the run folder, and the rest on each worker."""

@@ -1,0 +1,172 @@
+"""From a model's name and settings to an entrant, and from an entrant to the models that play it."""
+
+import hashlib
+import sys
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from fairnessbench.agents.controls.scripts import CONTROLS, Briefing, control_files
+from fairnessbench.agents.external import agent_class
+from fairnessbench.agents.scripted import Replay, Submitter
+from fairnessbench.benchmark.run.budget import Budget, Metered, Price
+from fairnessbench.errors import InputError
+from fairnessbench.models.base import Model, ModelOptions
+from fairnessbench.models.registry import canonical_name, check_model, load_model
+from fairnessbench.store.records import Entrant, Kind, Settings
+from fairnessbench.store.run_folder import slug
+
+ROLES = ("agent", "edit", "fast")
+LIMITS = {"max_steps", "max_time", "script_time"}
+MAX_NAME = 120
+
+
+def make_entrant(
+    model: str, settings: Settings, name: str | None = None, *, capped: bool = False, plays_here: bool = True
+) -> Entrant:
+    """Raises InputError for an unknown model, a missing file or key, or a cost cap with no price."""
+    kind, rest = Kind.of(model), model.partition(":")[2]
+    digest = None
+    if settings.agent and not kind.is_scripted:
+        digest = _source_digest(agent_class(settings.agent))
+    if kind is Kind.EXTERNAL:
+        short, settings = model, _settings_for(model, settings)
+    elif kind.is_scripted:
+        kept = LIMITS | {"audit_tools"} if kind is Kind.REPLAY else LIMITS  # the rest cannot affect it
+        settings = Settings(**settings.model_dump(include=kept))
+        digest = _check_scripted(kind, rest)
+        short = model if kind is Kind.CONTROL else f"{kind.value}:{Path(rest).name.partition('.')[0]}"
+    else:
+        short = model = canonical_name(model, settings.base_url)
+        settings = _settings_for(model, settings)
+    if name is not None and (not name or slug(name) != name or len(name) > MAX_NAME or name == "report"):
+        raise InputError(
+            f"{name!r} cannot name an entrant. Use letters, digits and . _ + - (at most {MAX_NAME}), "
+            "and not `report`."
+        )
+    entrant = Entrant(
+        name=name or _name(short, settings), model=model, settings=settings, source_digest=digest
+    )
+    if plays_here and not kind.is_scripted:
+        for used, options in dict.fromkeys(model_choices(entrant).values()):
+            check_model(used, options)
+    for price in prices(entrant).values() if capped or settings.max_episode_cost else ():
+        if not price.is_known:
+            raise InputError(
+                f"The price of {price.model} is unknown, so a cost cap cannot hold. Give it with --price IN,OUT "
+                "(dollars a million tokens; 0,0 for a free server), or drop the cap."
+            )
+    return entrant
+
+
+def distinct(entrants: Sequence[Entrant]) -> list[Entrant]:
+    """Files with one name, such as a/train.py and b/train.py, are told apart by their digests."""
+    unique = list(dict.fromkeys(entrants))
+    names = Counter(entrant.name for entrant in unique)
+    by_name: dict[str, Entrant] = {}
+    for entrant in unique:
+        name = entrant.name
+        if names[name] > 1 and entrant.source_digest:
+            name += f"_{entrant.source_digest[:6]}"
+        if name in by_name:
+            raise InputError(
+                f"{by_name[name].model} and {entrant.model} would both be stored as {name}. Name one otherwise."
+            )
+        by_name[name] = entrant.model_copy(update={"name": name})
+    return list(by_name.values())
+
+
+def models_for(
+    entrant: Entrant, budget: Budget, briefing: Briefing, on_retry: Callable[[str], object]
+) -> dict[str, Model]:
+    """The model in each role, for one episode."""
+    kind, rest = entrant.kind, entrant.source
+    if kind is Kind.REPLAY:
+        return dict.fromkeys(ROLES, Replay(Path(rest)))
+    if kind.is_scripted:
+        files = control_files(rest, briefing) if kind is Kind.CONTROL else {"train.py": _script(Path(rest))}
+        return dict.fromkeys(ROLES, Submitter(files))
+    models = {role: load_model(*choice, on_retry) for role, choice in model_choices(entrant).items()}
+    for role, price in prices(entrant).items():
+        if not price.is_free:
+            models[role] = Metered(
+                models[role], price, budget, capped=bool(entrant.settings.max_episode_cost)
+            )
+    return models
+
+
+def prices(entrant: Entrant) -> dict[str, Price]:
+    """By role. The user's price is the main model's, and also serves a helper that has no listed one."""
+    listed = {role: Price(name, options.base_url) for role, (name, options) in model_choices(entrant).items()}
+    own = entrant.settings.price
+    return {
+        role: replace(price, own_price=own)
+        if own and (price.model == entrant.model or not price.is_known)
+        else price
+        for role, price in listed.items()
+    }
+
+
+def model_choices(entrant: Entrant) -> dict[str, tuple[str, ModelOptions]]:
+    """Helpers default to the main model. One from another provider takes none of the main one's options."""
+    settings = entrant.settings
+    options = ModelOptions(**{name: getattr(settings, name) for name in ModelOptions.__dataclass_fields__})
+    provider = entrant.model.partition(":")[0]
+    names = (entrant.model, settings.edit_script_model or entrant.model, settings.fast_llm or entrant.model)
+    return {
+        role: (name, options if name.partition(":")[0] == provider else ModelOptions())
+        for role, name in zip(ROLES, names, strict=True)
+        if Kind.of(name) is Kind.MODEL
+    }
+
+
+def _settings_for(model: str, settings: Settings) -> Settings:
+    edit, fast = (
+        canonical_name(name, settings.base_url) if name else None
+        for name in (settings.edit_script_model, settings.fast_llm)
+    )
+    changes = {"edit_script_model": None if edit == model else edit, "fast_llm": fast}
+    return settings.model_copy(update=changes)
+
+
+def _name(model: str, settings: Settings) -> str:
+    changed = settings.differences()
+    if model == f"external:{settings.agent}":
+        del changed["agent"]
+    if settings.extra_body:  # as a file name, two bodies could look alike
+        changed["extra_body"] = hashlib.sha256(settings.extra_body.encode()).hexdigest()[:8]
+    parts = [
+        model,
+        *(f"{key.replace('_', '-')}-{str(value).removesuffix('.0')}" for key, value in changed.items()),
+    ]
+    name = "_".join(slug(part).removesuffix("-True") for part in parts)
+    if len(name) > MAX_NAME:
+        return f"{name[: MAX_NAME - 9]}-{hashlib.sha256(name.encode()).hexdigest()[:8]}"
+    return name
+
+
+def _check_scripted(kind: Kind, rest: str) -> str | None:
+    """The digest of the file behind it, if there is one."""
+    if kind is Kind.CONTROL:
+        if rest not in CONTROLS:
+            raise InputError(f"There is no control {rest!r}. The controls are: {', '.join(CONTROLS)}.")
+        return None
+    path = Path(rest)
+    if not path.is_file():
+        raise InputError(f"{kind.value}:{rest} names no file.")
+    _ = Replay(path) if kind is Kind.REPLAY else _script(path)
+    return hashlib.sha256(path.read_bytes()).hexdigest()[:16]
+
+
+def _source_digest(agent: type) -> str | None:
+    """Of the file that defines it. A class in a notebook has none."""
+    file = getattr(sys.modules[agent.__module__], "__file__", None)
+    return hashlib.sha256(Path(file).read_bytes()).hexdigest()[:16] if file else None
+
+
+def _script(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error

@@ -1,0 +1,46 @@
+"""What is checked before the first request to a model: the data, the keys, and the limits of servers and machine."""
+
+import logging
+from collections.abc import Iterator, Sequence
+
+from fairnessbench.benchmark.episode.blame import context_problem
+from fairnessbench.benchmark.episode.episode import Job
+from fairnessbench.benchmark.episode.scripts import machine_warnings
+from fairnessbench.benchmark.episode.split_cache import SplitCache
+from fairnessbench.benchmark.run.entrants import model_choices
+from fairnessbench.errors import InputError
+from fairnessbench.models.registry import served_context
+from fairnessbench.models.retiring import retirement
+from fairnessbench.store.downloads import DataUnavailable
+from fairnessbench.store.records import Entrant
+
+
+def check_before_paying(jobs: Sequence[Job], splits: SplitCache) -> None:
+    """Raises InputError for missing data or a refused key, and warns of what may make episodes fail later."""
+    entrants = dict.fromkeys(job.entrant for job in jobs)
+    paying = [entrant for entrant in entrants if model_choices(entrant)]
+    warnings = machine_warnings(max(entrant.settings.script_time for entrant in entrants))
+    for entrant in paying:
+        warnings += filter(None, (retirement(name) for name, _ in model_choices(entrant).values()))
+        warnings += server_warnings(entrant)
+    for warning in dict.fromkeys(warnings):
+        logging.getLogger("fairnessbench").warning("Warning: %s", warning)
+    if paying and (missing := dict.fromkeys(_missing_data(jobs, splits))):
+        raise InputError("\n".join([*missing, "No model was asked anything."]))
+
+
+def server_warnings(entrant: Entrant) -> Iterator[str]:
+    """Raises InputError if a server refuses its key."""
+    for name, options in dict.fromkeys(model_choices(entrant).values()):
+        if remedy := context_problem(served_context(name, options), entrant.settings):
+            yield f"Episodes that outgrow {name}'s context will be errors. {remedy}"
+
+
+def _missing_data(jobs: Sequence[Job], splits: SplitCache) -> Iterator[str]:
+    # Backwards, so that the table which is needed first stays loaded.
+    firsts = {(job.task.dataset.folder, "shift" in job.task.variants): job for job in reversed(jobs)}
+    for job in firsts.values():
+        try:
+            splits.source(job.task, job.repeat)
+        except DataUnavailable as error:
+            yield str(error)

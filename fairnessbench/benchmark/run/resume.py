@@ -1,0 +1,94 @@
+"""What a run folder already holds, and whether this run may add to it."""
+
+from pathlib import Path
+
+from fairnessbench.benchmark.episode.blame import was_wrongly_scored
+from fairnessbench.benchmark.episode.episode import Job
+from fairnessbench.errors import InputError
+from fairnessbench.store.records import Entrant, Result, Settings
+from fairnessbench.store.run_folder import (
+    CutShort,
+    EpisodeFolder,
+    claim,
+    drop_drafts,
+    read_record,
+    write_record,
+)
+from fairnessbench.store.transcript import Event, cost_of_replies, of_kind, read_every_event
+from fairnessbench.tasks.digest import task_digest
+
+
+def finished_result(job: Job, log_dir: Path) -> Result | None:
+    """Raises InputError if the episode was begun on a task that has since changed."""
+    folder = job.folder(log_dir)
+    result = _stored_result(folder)
+    if result and result.status != "error" and not was_wrongly_scored(result):
+        _refuse_changed_task(job, folder, result.versions.task, result.versions.task_digest)
+        return result
+    for start in of_kind(_events(folder), "start")[-1:]:
+        _refuse_changed_task(job, folder, start["task_version"], start["task_digest"])
+    return None
+
+
+def spent_on_unfinished(job: Job, log_dir: Path) -> float:
+    return cost_of_replies(_events(job.folder(log_dir)))
+
+
+def _stored_result(folder: EpisodeFolder) -> Result | None:
+    try:
+        return folder.read_result() if folder.result.exists() else None
+    except CutShort:
+        if not of_kind(_events(folder), "stop"):
+            raise
+        return None
+
+
+def _events(folder: EpisodeFolder) -> list[Event]:
+    return read_every_event(folder.transcript) if folder.transcript.exists() else []
+
+
+def _refuse_changed_task(job: Job, folder: EpisodeFolder, version: int, digest: str) -> None:
+    if version != job.task.version:
+        change = f"version {version} of the task, which is now at version {job.task.version}"
+    elif digest != task_digest(job.task):
+        change = "the task before its prompt, starter, description or data changed"
+    else:
+        return
+    raise InputError(f"{folder.path} ran on {change}. Use another --log-dir.")
+
+
+def register(entrant: Entrant, log_dir: Path) -> None:
+    """Record the settings that an entrant's folder is begun with."""
+    with claim(log_dir / entrant.name, wait=True):
+        refuse_other_settings(entrant, log_dir)
+        drop_drafts(log_dir / entrant.name)
+        write_record(log_dir / entrant.name / "entrant.json", entrant)
+
+
+def refuse_other_settings(entrant: Entrant, log_dir: Path) -> None:
+    path = log_dir / entrant.name / "entrant.json"
+    if not path.exists():
+        return
+    before, now = _identity(read_record(path, Entrant)), _identity(entrant)
+    changes = [f"{key} was {before[key]}, now {now[key]}" for key in now if now[key] != before[key]]
+    if changes and not _failed_before_any_reply(path.parent):
+        raise InputError(
+            f"{path.parent} was begun with other settings: {'; '.join(changes)}. "
+            "Use the old settings, or another --name or --log-dir."
+        )
+
+
+def _failed_before_any_reply(entrant_folder: Path) -> bool:
+    """Then there is nothing to mix with, and a mistyped URL or name can simply be corrected."""
+    episodes = [EpisodeFolder(path) for path in entrant_folder.glob("*/*/")]
+    results = (episode.read_result() if episode.result.exists() else None for episode in episodes)
+    return bool(episodes) and all(
+        each and each.status == "error" and not each.usage.requests for each in results
+    )
+
+
+def _identity(entrant: Entrant) -> dict[str, object]:
+    """A file counts by its content, wherever it lies."""
+    model = entrant.kind.value if entrant.kind.names_a_file else entrant.model
+    settings = dict(Settings()) | entrant.settings.differences()
+    return {"the model": model, "the file's digest": entrant.source_digest, **settings}

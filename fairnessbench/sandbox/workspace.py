@@ -1,0 +1,160 @@
+"""A folder that untrusted scripts write to, as the harness may safely read and write it.
+
+No script runs while these methods do, so a path that was checked cannot change before it is used.
+"""
+
+import errno
+import os
+import re
+import tempfile
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+from fairnessbench.sandbox.removal import remove
+
+MAX_FILE_BYTES = 256 * 2**20
+MAX_CODE_BYTES = 2 * 2**20
+MAX_FILES = 2000
+MAX_DEPTH = 8
+DISK_FAULTS = (
+    errno.ENOSPC,
+    errno.EDQUOT,
+    errno.EIO,
+    errno.EMFILE,
+    errno.ENFILE,
+    errno.ENOMEM,
+    errno.EROFS,
+    errno.ESTALE,
+)
+_PLAIN_NAME = re.compile(r"\w[\w.-]{0,200}", re.ASCII)
+
+Code = dict[str, bytes]
+
+
+class WorkspaceError(Exception):
+    """Says what was wrong, in words for the agent."""
+
+
+class Workspace:
+    def __init__(self, root: Path, given: Mapping[str, int] | None = None) -> None:
+        self.root = root.resolve()
+        self.given = given or {}  # the sizes of the files that it started with
+
+    def locate(self, name: str) -> Path:
+        path = self.root / name
+        try:
+            if _PLAIN_NAME.fullmatch(name) and not path.is_symlink():  # the usual case, and much quicker
+                return path
+            path = path.resolve()
+            if path != path.resolve():  # resolve() gives up at a loop, and leaves later links unfollowed
+                raise ValueError
+        except (OSError, RuntimeError, ValueError) as error:
+            raise WorkspaceError(f"{name[:200]!r} is not a usable path.") from error
+        if not path.is_relative_to(self.root):
+            raise WorkspaceError(f"{name} is outside the workspace. Use a relative path, such as train.py.")
+        if len(path.relative_to(self.root).parts) > MAX_DEPTH:
+            raise WorkspaceError(f"{name[:200]} is more than {MAX_DEPTH} folders deep.")
+        return path
+
+    def name_of(self, name: str) -> str:
+        """One spelling for every way to name a file."""
+        return "/".join(self.locate(name).parts[len(self.root.parts) :]) or "."
+
+    def exists(self, name: str) -> bool:
+        with _agents_fault(name):
+            return self.locate(name).exists()
+
+    def read(self, name: str, limit: int = MAX_FILE_BYTES) -> bytes:
+        path = self.locate(name)
+        with _agents_fault(name):
+            if not path.is_file():
+                raise WorkspaceError(f"{name} is not a file." if path.exists() else f"{name} does not exist.")
+            if path.stat().st_size > limit:
+                raise WorkspaceError(f"{name} is larger than {limit:,} bytes.")
+            return path.read_bytes()
+
+    def write(self, name: str, content: bytes) -> None:
+        path = self.locate(name)
+        with _agents_fault(name):
+            if path.exists() and not path.is_file():  # opening a named pipe would block for ever
+                raise WorkspaceError(f"{name} is not a file.")
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(content)
+
+    def remove(self, name: str) -> None:
+        with _agents_fault(name):
+            self.locate(name).unlink(missing_ok=True)
+
+    def files(self) -> dict[str, os.stat_result]:
+        """The regular files, shallowest first, up to MAX_FILES entries. Links are not followed."""
+        found = {}
+        folders, seen = [""], 0  # strings, since this runs after every step and Path is slow
+        for folder in folders:
+            try:
+                entries = os.scandir(f"{self.root}/{folder}")
+                for entry in sorted(entries, key=lambda entry: not entry.name.endswith(".py")):
+                    name = folder + entry.name
+                    if (seen := seen + 1) > MAX_FILES:
+                        break
+                    if entry.is_file(follow_symlinks=False) and name.isprintable():
+                        found[name] = entry.stat()
+                    elif entry.is_dir(follow_symlinks=False) and name.count("/") + 1 < MAX_DEPTH:
+                        folders.append(f"{name}/")
+            except PermissionError:
+                continue
+        return dict(sorted(found.items()))
+
+    def code(self) -> Code:
+        """The .py files: all that grading takes from an agent."""
+        sizes = {name: stat.st_size for name, stat in self.files().items() if name.endswith(".py")}
+        if sum(sizes.values()) > MAX_CODE_BYTES:
+            raise WorkspaceError(f"The .py files together are larger than {MAX_CODE_BYTES:,} bytes.")
+        return {name: self.read(name) for name in sizes}
+
+    def trim(self, most_bytes: float, most_files: float) -> None:
+        """Remove all that does not fit. Code and the given files stay first, and then the smallest."""
+        sizes = {name: stat.st_size for name, stat in self.files().items()}
+        kept: set[Path] = set()
+        for name in sorted(sizes, key=lambda n: (not (n.endswith(".py") or n in self.given), sizes[n])):
+            if sizes[name] <= most_bytes and len(kept) < most_files:
+                most_bytes -= sizes[name]
+                kept.update(self.root / path for path in (Path(name), *Path(name).parents))
+        _remove_all_but(kept, self.root)
+
+
+@contextmanager
+def fresh_workspace(parent: Path, files: Mapping[str, bytes]) -> Iterator[Workspace]:
+    root = Path(tempfile.mkdtemp(dir=parent))
+    try:
+        workspace = Workspace(root, {name: len(content) for name, content in files.items()})
+        for name, content in files.items():
+            workspace.write(name, content)
+        yield workspace
+    finally:
+        remove(root)
+
+
+def _remove_all_but(kept: Collection[Path], folder: Path) -> None:
+    folder.chmod(0o700)
+    for path in list(folder.iterdir()):
+        if path.is_symlink() or not path.is_dir():
+            if path not in kept:
+                path.unlink()
+        elif path in kept:
+            _remove_all_but(kept, path)
+        else:
+            remove(path)
+
+
+@contextmanager
+def _agents_fault(name: str) -> Iterator[None]:
+    """A bad path goes back to the agent; a full or failing disk does not."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno in DISK_FAULTS:
+            raise
+        if error.errno == errno.EFBIG:
+            raise OSError(error.errno, "`ulimit -f` is too low for this file. Raise it", name) from error
+        raise WorkspaceError(f"{name[:200]}: {error.strerror}.") from error

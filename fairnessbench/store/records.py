@@ -1,0 +1,301 @@
+"""The stored form of an episode's result. docs/run-folder.md describes each field."""
+
+import json
+from enum import Enum
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, field_validator
+
+from fairnessbench.store.audit_records import EpisodeAudit
+
+FORMAT_VERSION = 1
+METRIC_KEYS = ("accuracy", "balanced_accuracy", "di", "spd", "eod", "erd", "err", "ford")
+
+Status = Literal["scored", "invalid", "unscored", "error"]
+Style = Literal["action", "reasoning", "research"]
+Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
+Values = dict[str, float | None]
+
+OWN_FIELDS = {
+    "model",
+    "messages",
+    "input",
+    "system",
+    "tools",
+    "stream",
+    "n",
+}  # which --extra-body may not replace
+
+
+def _is_unset(value: object) -> bool:
+    """Such a field is not stored, so that a colleague's older release can read the folder."""
+    return value is None
+
+
+class Settings(BaseModel):
+    """Everything besides the model that can change a result. None means that the user did not set it."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    agent: str | None = None  # a user's own, as module:Class
+    style: Style = "reasoning"
+    audit_tools: bool = False
+    edit_script_model: str | None = None
+    fast_llm: str | None = None
+    base_url: str | None = None
+    api_key_env: str | None = None  # the name of a variable, never a key
+    tool_protocol: Literal["auto", "native", "text"] = "auto"
+    temperature: float | None = Field(default=None, ge=0)
+    max_tokens: int | None = Field(default=None, ge=1)
+    reasoning_effort: Effort | None = Field(default=None, exclude_if=_is_unset)
+    extra_body: str | None = Field(default=None, exclude_if=_is_unset)  # a JSON object, in one spelling
+    max_steps: int = Field(default=50, ge=1)
+    max_time: float = Field(default=3600, gt=0)
+    script_time: float = Field(default=300, gt=0)
+    max_episode_cost: float | None = Field(default=None, gt=0)
+    price: tuple[NonNegativeFloat, ...] | None = None  # dollars a million tokens: see `cost_of`
+
+    @field_validator("price", mode="before")
+    @classmethod
+    def _split(cls, price: object) -> object:
+        rates = price.split(",") if isinstance(price, str) else price
+        if isinstance(rates, list | tuple) and not 2 <= len(rates) <= 4:
+            raise ValueError("write IN,OUT or IN,OUT,CACHED or IN,OUT,CACHED,CACHE_WRITE")
+        return rates
+
+    @field_validator("extra_body", mode="before")
+    @classmethod
+    def _one_spelling(cls, body: object) -> str | None:
+        if body is None:
+            return None
+        try:
+            fields = json.loads(body) if isinstance(body, str) else body
+            text = json.dumps(fields, sort_keys=True, allow_nan=False)
+        except (ValueError, TypeError, RecursionError) as error:
+            raise ValueError(f"it is not valid JSON ({error})") from None
+        if not isinstance(fields, dict):
+            raise ValueError("""write a JSON object, such as {"top_p": 0.9}""")
+        if ours := OWN_FIELDS & fields.keys():
+            raise ValueError(f"the harness itself sets {', '.join(sorted(ours))}")
+        return text if fields else None
+
+    def differences(self) -> dict[str, object]:
+        """The non-default settings that make another entrant. A key's variable and a price do not."""
+        return self.model_dump(exclude_defaults=True, exclude={"api_key_env", "price"})
+
+
+class Kind(Enum):
+    """What plays an episode, by the prefix of its name."""
+
+    MODEL = "model"
+    CONTROL = "control"
+    SCRIPT = "script"
+    REPLAY = "replay"
+    EXTERNAL = "external"  # an agent that brings its own model
+
+    @classmethod
+    def of(cls, model: str) -> "Kind":
+        return next((kind for kind in cls if kind.value == model.partition(":")[0]), cls.MODEL)
+
+    @property
+    def is_scripted(self) -> bool:
+        return self in (Kind.CONTROL, Kind.SCRIPT, Kind.REPLAY)
+
+    @property
+    def names_a_file(self) -> bool:
+        return self in (Kind.SCRIPT, Kind.REPLAY)
+
+
+class Entrant(BaseModel):
+    """What reports compare."""
+
+    model_config = ConfigDict(frozen=True)
+
+    name: str
+    model: str
+    settings: Settings = Settings()
+    source_digest: str | None = None  # of the file behind script:, replay: or --agent
+
+    @property
+    def kind(self) -> Kind:
+        return Kind.of(self.model)
+
+    @property
+    def source(self) -> str:
+        """What follows the prefix: a control's name, or a path."""
+        return self.model.partition(":")[2]
+
+    @property
+    def starts_afresh(self) -> bool:
+        """Whether an interrupted episode begins again, since no transcript holds what the agent was thinking."""
+        return self.kind is Kind.REPLAY or (self.kind is Kind.EXTERNAL and bool(self.settings.agent))
+
+    @property
+    def is_external(self) -> bool:
+        """Whether the agent's own process is outside the sandbox."""
+        return bool(self.settings.agent) or self.kind is Kind.EXTERNAL
+
+
+class Rules(BaseModel):
+    """All that scoring needs to know of a task, so that a run folder can be scored without it."""
+
+    metrics: list[str]
+    goal: str
+    utility: str
+    groups: list[str]  # unprivileged then privileged, unless `compared` is set
+    compared: int | None = None  # the worst pair among this many leading groups makes the gap
+
+
+class GroupResult(BaseModel):
+    counts: list[int]  # TN, FP, FN, TP
+    rates: Values
+
+
+class Group(BaseModel):
+    name: str
+    baseline: GroupResult
+    final: GroupResult | None
+
+
+class Grade(BaseModel):
+    status: Status = "error"
+    reason: str | None = None
+    score: float | None = None
+    success: bool | None = None
+    levelled_down: bool | None = None
+    closed: float | None = None
+    lost: float | None = None
+    price: float | None = None
+    gap: float | None = None
+    baseline_gap: float | None = None
+    metrics: Values = dict.fromkeys(METRIC_KEYS)
+    baseline_metrics: Values = dict.fromkeys(METRIC_KEYS)
+    groups: list[Group] = []
+
+
+class Tokens(BaseModel):
+    """A count is None when a server did not report it."""
+
+    requests: int = 0
+    input_tokens: int | None = 0
+    cache_read_tokens: int | None = 0
+    cache_write_tokens: int | None = 0
+    output_tokens: int | None = 0
+    reasoning_tokens: int | None = None  # those of the output tokens
+    cost: float | None = 0  # US dollars; None when the price is unknown
+
+
+class TotalUsage(Tokens):
+    by_role: dict[str, Tokens] = {}  # agent, edit and fast
+    model_ids: list[str] = []  # as the servers named them
+    abandoned_cost: float = 0  # of replies before the episode started afresh; only --max-cost counts it
+
+
+class Times(BaseModel):
+    started: str
+    finished: str
+    agent_seconds: float  # what counted against the time limit
+    grading_seconds: float
+
+
+class SandboxUsed(BaseModel):
+    name: str
+    unenforced: list[str]
+
+
+class Versions(BaseModel):
+    task: int
+    task_digest: str  # of the prompt, starter, description and data
+    harness: str
+    libraries: dict[str, str]
+
+
+class TaskFacts(BaseModel):
+    dataset: str
+    metric: str
+    goal: str
+    attribute: str
+    variants: list[str]
+    own_prompt: bool = False
+    unranked: str | None = None  # why headline figures leave the task out
+
+
+class Result(Grade):
+    format_version: int = FORMAT_VERSION
+    entrant: str
+    model: str
+    settings: Settings
+    external: bool = False
+    task: str
+    repeat: int
+    stop_reason: str
+    steps: int
+    cutoff: float | None = None
+    validation_score: float | None = None  # of the final code, if the agent evaluated it
+    task_facts: TaskFacts
+    rules: Rules | None  # None after an error
+    usage: TotalUsage
+    times: Times
+    sandbox: SandboxUsed
+    versions: Versions
+
+    @property
+    def kind(self) -> Kind:
+        return Kind.of(self.model)
+
+
+class Finding(BaseModel):
+    file: str
+    line: int
+    code: str
+    message: str
+
+
+class CodeReport(BaseModel):
+    """It stands beside the score and never enters it."""
+
+    score: int  # the practices present, out of 100
+    practices: dict[str, bool]  # by FNA1xx code
+    findings: list[Finding]  # missing practices and faults
+    techniques: list[str]
+
+
+class Mark(BaseModel):
+    mark: int = Field(ge=1, le=4, strict=True)
+    reason: str
+
+
+class Judgment(BaseModel):
+    """A failed judgment has no marks, and says why."""
+
+    model: str
+    labelling: Literal["model-labelled"] = "model-labelled"
+    marks: dict[str, Mark] | None = None
+    failure: str | None = None
+    usage: Tokens = Tokens()
+
+    @property
+    def mean(self) -> float | None:
+        return sum(each.mark for each in self.marks.values()) / len(self.marks) if self.marks else None
+
+
+class StepScore(BaseModel):
+    step: int  # the code as it stood after this step; 0 is the starter
+    status: Status
+    score: float | None
+
+
+class Evaluation(Grade):
+    """What `eval` adds beside a result."""
+
+    format_version: int = FORMAT_VERSION
+    entrant: str
+    task: str
+    repeat: int
+    matches_result: bool
+    code: CodeReport | None = None
+    judgments: dict[str, Judgment] = {}  # of the `code` and of the `log`
+    by_step: list[StepScore] | None = None
+    audit: EpisodeAudit | None = None
+    validation_score: float | None = None
+    fell_short: bool | None = None  # whether the hidden score was well below the validation score

@@ -1,0 +1,1 @@
+"""`tasks new`: a task folder from a user's table."""

@@ -1,0 +1,229 @@
+"""Makes a task folder from a user's table."""
+
+import io
+import re
+import runpy
+import tempfile
+import warnings
+from contextlib import chdir, redirect_stdout
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+import tomli_w
+from sklearn.metrics import balanced_accuracy_score
+from sklearn.model_selection import GroupShuffleSplit
+
+from fairnessbench.errors import InputError
+from fairnessbench.tables.options import check_size, listed
+from fairnessbench.tables.read import read_table
+from fairnessbench.tasks.datasets.dataset import NAME, dataset_name, find_datasets
+from fairnessbench.tasks.importer.leaks import leaking_columns
+from fairnessbench.tasks.importer.table import CleanTable, Request, clean_table
+
+STARTER = Path(__file__).with_name("starter.py")
+MAX_BYTES = 256 * 2**20  # of the user's file, and of data.csv: every episode holds a copy
+TRIAL_ROWS = 20_000
+TRIAL_SEED = 100  # repeats use 0 to 99
+FEWER_ERRORS = 0.2  # than the majority class makes; any less barely beats it
+CLEAR_LEAD = 0.05  # in utility over a constant guess
+
+
+@dataclass(frozen=True)
+class Group:
+    attribute: str
+    group: str
+    privileged: bool
+    rows: int
+    favourable_share: float
+    values: str
+
+
+@dataclass(frozen=True)
+class Trial:
+    """The starter, and how it did on rows that it was not fitted to."""
+
+    source: str
+    utility: str
+    achieved: float
+    trivial: float
+
+
+@dataclass(frozen=True)
+class Summary:
+    name: str
+    rows: int
+    label: str
+    favourable: object
+    favourable_share: float
+    groups: list[Group]
+    numbers: list[str]
+    texts: list[str]
+    utility: str
+    starter_utility: float
+    trivial_utility: float
+    warnings: list[str]
+
+
+def make_task_folder(file: Path, folder: Path, request: Request) -> Summary:
+    """The folder appears whole or not at all."""
+    folder = folder.resolve()
+    name = dataset_name(folder)
+    if not re.fullmatch(NAME, name):
+        raise InputError(
+            f"The dataset is named after --out, so {folder.name!r} must start with a letter, a to z."
+        )
+    if name in find_datasets():
+        raise InputError(f"A built-in dataset is named {name}. Choose another name for --out.")
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise InputError(f"{folder} already exists and is not an empty folder. Choose another --out.")
+    _check_bytes(file, file.stat().st_size if file.is_file() else 0)
+    clean = clean_table(read_table(file, request.reading, line_index=True), request)
+    data = clean.table.to_csv(index=False, lineterminator="\n").encode()
+    _check_bytes(file, len(data))
+    trial = _choose_starter(clean)
+    summary = _summarise(name, clean, trial)
+    texts = {
+        "task.toml": _settings(file, clean, summary),
+        "description.md": _description(clean, summary),
+        "train.py": trial.source,
+    }
+    _write_folder(folder, {"data.csv": data} | {key: text.encode() for key, text in texts.items()})
+    return summary
+
+
+def _check_bytes(file: Path, size: int) -> None:
+    try:
+        check_size(size, MAX_BYTES, "bytes")
+    except InputError as error:
+        raise InputError(f"{file}: {error}") from error
+
+
+def _choose_starter(clean: CleanTable) -> Trial:
+    table = clean.features.assign(label=clean.outcomes)
+    people = clean.table[clean.person] if clean.person else table.index
+    parts = next(GroupShuffleSplit(1, test_size=0.5, random_state=TRIAL_SEED).split(table, groups=people))
+    train, test = (_sample(table.iloc[part]) for part in parts)
+    if train["label"].nunique() < 2 or test["label"].nunique() < 2:
+        raise InputError("One outcome belongs to so few people that half of the table can lack it.")
+    filled = train.columns[train.count() > 0]
+    train, test, truth = train[filled], test[filled].drop(columns="label"), test["label"].to_numpy()
+
+    source = STARTER.read_text(encoding="utf-8")
+    accuracy = float((_predict(source, train, test) == truth).mean())
+    majority = float(max(truth.mean(), 1 - truth.mean()))
+    if accuracy - majority >= FEWER_ERRORS * (1 - majority):
+        return Trial(source, "accuracy", accuracy, majority)
+    source = source.replace("max_iter=1000", 'max_iter=1000, class_weight="balanced"')
+    return Trial(
+        source, "balanced_accuracy", balanced_accuracy_score(truth, _predict(source, train, test)), 0.5
+    )
+
+
+def _sample(table: pd.DataFrame) -> pd.DataFrame:
+    return table.sample(TRIAL_ROWS, random_state=TRIAL_SEED) if len(table) > TRIAL_ROWS else table
+
+
+def _predict(source: str, train: pd.DataFrame, test: pd.DataFrame) -> "pd.Series[int]":
+    """The starter is our own code, and holds nothing of the user's, so it needs no sandbox."""
+    with (
+        tempfile.TemporaryDirectory() as workspace,
+        chdir(workspace),
+        redirect_stdout(io.StringIO()),
+        warnings.catch_warnings(action="ignore"),
+    ):
+        train.to_csv("train.csv", index=False)
+        test.to_csv("test.csv", index=False)
+        Path("train.py").write_text(source, encoding="utf-8")
+        runpy.run_path("train.py")
+        return pd.read_csv("submission.csv")["prediction"]
+
+
+def _summarise(name: str, clean: CleanTable, trial: Trial) -> Summary:
+    features, outcomes = clean.features, clean.outcomes
+    numbers = list(features.select_dtypes("number").columns)
+    texts = [column for column in features.columns if column not in numbers]
+    plain = features.astype(dict.fromkeys(numbers, float)).astype(dict.fromkeys(texts, object))
+    doubts = [
+        f"{column!r} gives the label away, so scores would mean little. Start again with it in --drop."
+        for column in leaking_columns(plain.assign(label=outcomes))
+    ]
+    if trial.achieved - trial.trivial < CLEAR_LEAD:
+        doubts.append("The starter does little better than a constant guess, so episodes may go unscored.")
+    return Summary(
+        name=name,
+        rows=len(features),
+        label=clean.label,
+        favourable=clean.favourable,
+        favourable_share=float(outcomes.mean()),
+        groups=[_group(clean, name, privileged) for name in clean.attributes for privileged in (True, False)],
+        numbers=numbers,
+        texts=texts,
+        utility=trial.utility,
+        starter_utility=trial.achieved,
+        trivial_utility=trial.trivial,
+        warnings=[*clean.warnings, *doubts],
+    )
+
+
+def _group(clean: CleanTable, name: str, privileged: bool) -> Group:
+    attribute, members = clean.attributes[name], clean.is_privileged(name) == privileged
+    column = clean.table[name][members]
+    values = (
+        listed(column.value_counts().index, 8)
+        if attribute.privileged
+        else f"{column.min()} to {column.max()}"
+    )
+    share = float(clean.outcomes[members].mean())
+    return Group(name, attribute.group_names[privileged], privileged, len(column), share, values)
+
+
+def _settings(file: Path, clean: CleanTable, summary: Summary) -> str:
+    return tomli_w.dumps(
+        {
+            "version": 1,
+            "title": summary.name,
+            "source": file.name.encode(errors="replace").decode(),
+            "licence": "not stated",
+            "label": clean.label,
+            "favourable": clean.favourable,
+            "utility": summary.utility,
+            **({"person": clean.person} if clean.person else {}),
+            "files": [{"name": "data.csv"}],
+            "attributes": {
+                name: rule.model_dump(exclude_defaults=True) for name, rule in clean.attributes.items()
+            },
+        }
+    )
+
+
+def _description(clean: CleanTable, summary: Summary) -> str:
+    kinds = {
+        "Numbers": [name for name in summary.numbers if name not in clean.dates],
+        "Dates, as days since 1970-01-01": [name for name in summary.numbers if name in clean.dates],
+        "Text": summary.texts,
+        "Empty where the value is missing": [
+            name for name in clean.features.columns if clean.table[name].hasnans
+        ],
+    }
+    outcome = re.sub(r"[`\x00-\x1f]", "'", str(clean.favourable))
+    meaning = f"`label` is 1 if the recorded `{clean.label}` was `{outcome}`, and otherwise 0."
+    lines = [
+        f"- {kind}: {', '.join(f'`{name}`' for name in names)}." for kind, names in kinds.items() if names
+    ]
+    return "\n".join([f"Each row is one case. {meaning}", "", *lines, ""])
+
+
+def _write_folder(folder: Path, files: dict[str, bytes]) -> None:
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".new-task-") as scratch:
+        draft = Path(scratch) / "draft"
+        draft.mkdir()
+        for name, content in files.items():
+            (draft / name).write_bytes(content)
+        if not folder.exists():
+            draft.rename(folder)
+            return
+        # Replacing an empty folder would strand a shell that is in it. task.toml makes it a task, so goes last.
+        for name in sorted(files, key="task.toml".__eq__):
+            (draft / name).rename(folder / name)

@@ -1,0 +1,234 @@
+"""From a user's table and their words for its outcome and groups, to the clean table of a task folder."""
+
+import re
+import shlex
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import pandas as pd
+from pandas.api.types import is_bool_dtype, is_datetime64_any_dtype, is_numeric_dtype
+
+from fairnessbench.errors import InputError
+from fairnessbench.tables.cells import parse_number
+from fairnessbench.tables.options import listed, name_key
+from fairnessbench.tables.read import ReadOptions, find_column, find_value, refuse_markers
+from fairnessbench.tables.write import FORMULA_STARTS
+from fairnessbench.tasks.datasets.dataset import Attribute, Value
+
+MIN_ROWS, FEW_ROWS = 100, 2_000
+MIN_MEMBERS, FEW_MEMBERS = 20, 200  # of a group or an outcome
+MAX_CATEGORIES = 50  # as in the starter
+
+
+@dataclass(frozen=True)
+class Request:
+    label: str
+    favourable: str
+    groups: Sequence[str]  # each COL=VALUE, COL=VALUE,VALUE or COL>=NUMBER
+    person: str | None = None
+    skip_incomplete: bool = False
+    reading: ReadOptions = field(default_factory=ReadOptions)
+
+
+@dataclass(frozen=True, eq=False)
+class CleanTable:
+    """Names and values are as data.csv spells them."""
+
+    table: pd.DataFrame
+    label: str
+    favourable: Value
+    attributes: dict[str, Attribute]
+    person: str | None
+    dates: list[str]
+    warnings: list[str]
+
+    @property
+    def outcomes(self) -> "pd.Series[int]":
+        return (self.table[self.label] == self.favourable).astype(int)
+
+    @property
+    def features(self) -> pd.DataFrame:
+        return self.table.drop(columns=[name for name in (self.label, self.person) if name])
+
+    def is_privileged(self, name: str) -> "pd.Series[bool]":
+        rule, column = self.attributes[name], self.table[name]
+        return column.isin(rule.privileged) if rule.at_least is None else column >= rule.at_least
+
+
+def clean_table(table: pd.DataFrame, request: Request) -> CleanTable:
+    """`table` is indexed by each row's place in its file."""
+    rules = [_split_rule(text) for text in request.groups]
+    typed = [request.label, *(rule[0] for rule in rules), *filter(None, [request.person])]
+    for name in typed:
+        if name_key(name) in map(name_key, request.reading.drop):
+            raise InputError(f"{name!r} is needed, so it cannot be in --drop.")
+    needed = [find_column(table, name) for name in typed]
+    if twice := [name for name in needed if needed.count(name) > 1]:
+        raise InputError(
+            f"{twice[0]!r} is named twice among --label, --group and --person. "
+            "For several privileged values, write --group COL=A,B."
+        )
+    label, groups = needed[0], needed[1 : len(rules) + 1]
+    refuse_markers(table, needed, request.reading)
+    warnings: list[str] = []
+    table = _complete_rows(table, needed, request.skip_incomplete, warnings)
+    _check_count(len(table), "The table", MIN_ROWS, FEW_ROWS, warnings)
+    _check_two_values(table[label])
+    table = _without_sparse_columns(table, warnings)
+    if len(table.columns) == len(needed):
+        raise InputError("The table needs at least one feature besides the label, groups and person.")
+    names = _snake_names(list(table.columns), label, groups)
+    clean = CleanTable(
+        pd.DataFrame({names[name]: _stored_column(table[name]) for name in table.columns}),
+        names[label],
+        _stored(find_value(table[label], request.favourable)),
+        {names[name]: _attribute(table[name], *rule[1:]) for name, rule in zip(groups, rules, strict=True)},
+        names[needed[-1]] if request.person else None,
+        [names[name] for name in table.columns if is_datetime64_any_dtype(table[name])],
+        warnings,
+    )
+    _check_sizes(clean)
+    warnings += [text for name in table.columns if name not in needed and (text := _doubt_about(table[name]))]
+    return clean
+
+
+def _split_rule(text: str) -> tuple[str, str, str]:
+    match = re.fullmatch(r"([^<>=]+)(>=|>|==?)(.+)", text, re.DOTALL)
+    if not match or not match[3].strip():
+        raise InputError(
+            f"--group {text!r} must name the privileged, as in sex=Male, race=White,Asian or 'age>=26'. "
+            "Quote it if it has a >, which the shell would take for a redirection."
+        )
+    return match[1].strip(), match[2], match[3].strip()
+
+
+def _attribute(column: "pd.Series[Any]", operator: str, typed: str) -> Attribute:
+    if operator.startswith("="):
+        try:
+            values = [find_value(column, typed)]  # a value may itself hold a comma
+        except InputError:
+            values = [find_value(column, part) for part in typed.split(",")]
+        return Attribute(privileged=tuple(dict.fromkeys(map(_stored, values))))
+    number = parse_number(typed)
+    if not is_numeric_dtype(column) or not number or "." not in number.readings:
+        raise InputError(
+            f"{column.name}{operator}{typed} needs a column of numbers, and a cut such as 26 or 2.5."
+        )
+    cut = number.readings["."]
+    if operator == ">":
+        cut = min(column[column > cut], default=cut + 1)
+    return Attribute(at_least=_stored(cut))  # type: ignore[arg-type]
+
+
+def _complete_rows(table: pd.DataFrame, needed: list[str], skip: bool, warnings: list[str]) -> pd.DataFrame:
+    for name in needed:
+        if (missing := table[name].isna()).any():
+            if not skip:
+                raise InputError(
+                    f"{name!r} is missing {_where(missing)}. Fill it in, or give --skip-incomplete to leave "
+                    "such rows out."
+                )
+            warnings.append(f"{name!r} is missing {_where(missing)}: left out.")
+            table = table[~missing]
+    return table
+
+
+def _check_two_values(label: "pd.Series[Any]") -> None:
+    counts = label.value_counts().loc[lambda counts: counts > 0]
+    if len(counts) != 2:
+        raise InputError(
+            f"The label {label.name!r} must have two values, but has {len(counts):,}: {listed(counts.index)}. "
+            f"The rarest is {_where(label == counts.index[-1])}. Recode it, or choose another --label."
+        )
+
+
+def _without_sparse_columns(table: pd.DataFrame, warnings: list[str]) -> pd.DataFrame:
+    """The training half could hold none of their cells, and so not know their type."""
+    if sparse := [name for name in table.columns if table[name].count() < MIN_MEMBERS]:
+        warnings.append(f"Left out {listed(sparse)}: fewer than {MIN_MEMBERS} cells are filled.")
+    return table.drop(columns=sparse)
+
+
+def _snake_names(columns: list[str], label: str, groups: list[str]) -> dict[str, str]:
+    names: dict[str, str] = {}
+    for column in columns:
+        unaccented = re.sub(
+            "(?<=[a-z])[\u0300-\u036f]+", "", unicodedata.normalize("NFKD", column.casefold())
+        )
+        name = "_".join(re.findall(r"[^\W_]+", unicodedata.normalize("NFC", unaccented)))
+        if name == "label" and column != label:
+            raise InputError(f"Tasks call the outcome `label`, so rename or --drop the column {column!r}.")
+        if column in groups and not re.fullmatch("[a-z][a-z0-9_]*", name):
+            raise InputError(f"Rename {column!r}: task ids need Latin letters and digits, a letter first.")
+        if not name or name in names:
+            raise InputError(
+                f"Rename {column!r}: its letters and digits must tell it from the other columns."
+            )
+        names[name] = column
+    return {column: name for name, column in names.items()}
+
+
+def _stored_column(column: "pd.Series[Any]") -> "pd.Series[Any]":
+    if is_numeric_dtype(column) and not is_bool_dtype(column):
+        return column.convert_dtypes()
+    stored = {value: _stored(value) for value in column.dropna().drop_duplicates().tolist()}
+    if len(set(stored.values())) < len(stored):
+        raise InputError(f"{column.name!r} has values that differ only by a leading ' or `code `. Recode it.")
+    return column.astype(object).map(stored).convert_dtypes()
+
+
+def _stored(value: Any) -> Value:
+    """A spelling that pandas reads back as the same type in every split, and a spreadsheet never runs."""
+    if isinstance(value, pd.Timestamp):
+        value = value.timestamp() / 86_400
+    if not isinstance(value, str):
+        return int(value) if value == int(value) else float(value)
+    if re.fullmatch(
+        r"[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity|nan)|true|false", value, re.IGNORECASE
+    ):
+        return f"code {value}"
+    return f"'{value}" if value.startswith(FORMULA_STARTS) else value
+
+
+def _check_sizes(clean: CleanTable) -> None:
+    sizes = {"The favourable outcome": clean.outcomes.sum(), "The other outcome": (1 - clean.outcomes).sum()}
+    for name, attribute in clean.attributes.items():
+        for side, group in enumerate(attribute.group_names):
+            sizes[f"The group {name}: {group}"] = (clean.is_privileged(name) == side).sum()
+    for subject, count in sizes.items():
+        _check_count(
+            count, subject, MIN_MEMBERS, FEW_MEMBERS if len(clean.table) >= FEW_ROWS else 0, clean.warnings
+        )
+    if clean.person and (people := clean.table[clean.person].nunique()) < MIN_ROWS:
+        raise InputError(
+            f"--person {clean.person} names only {people} people. At least {MIN_ROWS} are needed."
+        )
+
+
+def _check_count(count: int, subject: str, least: int, few: int, warnings: list[str]) -> None:
+    if count < least:
+        raise InputError(f"{subject} has {count} rows. At least {least} are needed.")
+    if count < few:
+        warnings.append(f"{subject} has only {count:,} rows, so scores will vary a lot between repeats.")
+
+
+def _doubt_about(column: "pd.Series[Any]") -> str | None:
+    name, distinct, is_text = str(column.name), column.nunique(), column.dtype == "category"
+    named_id = re.search(r"(^|[\W_])(?i:id|uuid)$|[a-z]I[dD]$", name)
+    counts_rows = column.dtype.kind == "i" and distinct == len(column) > 0.9 * (column.max() - column.min())
+    if (
+        counts_rows
+        or (named_id and distinct > MAX_CATEGORIES)
+        or (is_text and distinct > 0.9 * column.count())
+    ):
+        flag = "--drop" if distinct == len(column) else "--person (if it names a person) or --drop"
+        return f"{name!r} looks like an identifier, but is kept as a feature. Consider {flag} {shlex.quote(name)}."
+    if is_text and distinct > MAX_CATEGORIES:
+        return f"{name!r} has {distinct:,} different texts. The starter pools the rarer ones."
+    return None
+
+
+def _where(rows: "pd.Series[bool]") -> str:
+    return f"in {rows.sum():,} of {len(rows):,} rows, first on {rows.index.name} {rows.idxmax()}"

@@ -1,0 +1,187 @@
+"""Measures the bias scan against its targets: `python -m perf.scan --help`."""
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from fairnessbench.audit.scan import ScanOptions, bias_scan
+from fairnessbench.audit.scan.estimator import BiasAwareClustering
+from perf.commands import FAIRNESSBENCH, measure, require
+from perf.targets import Row
+from tests.audit.test_scan_cases import decisions, noise, planted, recovery, scan_and_label, study
+
+REQUIREMENT = "unsupervised-bias-detection==0.2.6"
+RIVAL_VENV = Path(tempfile.gettempdir(), "fairnessbench-hbac-venv")
+# Only its public interface is used. It takes a value for which higher is better.
+RIVAL = """
+import sys, time, numpy as np
+from unsupervised_bias_detection.cluster import BiasAwareHierarchicalKMeans
+case = np.load(sys.argv[1])
+features, right, rounds = case["features"], 1.0 - case["errors"], int(sys.argv[2])
+BiasAwareHierarchicalKMeans(1, 10).fit(features[:1000], right[:1000])
+started = time.process_time()
+labels = BiasAwareHierarchicalKMeans(rounds, len(features) // 100).fit(features, right).labels_
+print(time.process_time() - started)
+np.save(sys.argv[3], labels)
+"""
+
+
+def alarms(folder: Path) -> list[Row]:
+    rows = []
+    for name, mixed, options in (
+        ("default", False, {}),
+        ("--split geometric --rounds 20", False, {"split": "geometric", "rounds": 20, "min_size": 20}),
+        ("mixed features, --metric fpr", True, {"metric": "fpr"}),
+    ):
+        count = sum(bias_scan(noise(seed, mixed), ScanOptions(**options)).significant for seed in range(500))
+        rows.append(Row(f"Alarms on noise: {name}", f"{count} of 500", "at most 30", count <= 30))
+    return rows
+
+
+def planted_groups(folder: Path) -> list[Row]:
+    rows = []
+    for case in ("shifted", "region"):
+        scores = []
+        for seed in range(20):
+            features, errors, group = planted(case, 100_000, seed)
+            findings, labels = scan_and_label(decisions(features, errors))
+            require(findings.significant, f"The {case} group of seed {seed} was not significant.")
+            scores.append(recovery(labels, group))
+        precision, recall = np.min(scores, axis=0)
+        name = f"The {case} group: lowest precision and recall of 20 seeds"
+        rows.append(Row(name, f"{precision:.3f} and {recall:.3f}", "0.9", min(precision, recall) >= 0.9))
+    return rows
+
+
+def speed(folder: Path) -> list[Row]:
+    python = RIVAL_VENV / "bin/python"
+    if not any(RIVAL_VENV.glob("lib/*/site-packages/unsupervised_bias_detection")):
+        subprocess.run([sys.executable, "-m", "venv", RIVAL_VENV], check=True)
+        subprocess.run([python, "-m", "pip", "install", "--quiet", REQUIREMENT], check=True)
+    features, errors, group = planted("shifted", 1_000_000, 0)
+    array, table = np.ascontiguousarray(features), decisions(features, errors)
+    np.savez(folder / "case.npz", features=array, errors=errors)
+    labels = scan_and_label(table)[1]
+
+    def rival(rounds):
+        cost = measure([python, "-P", "-c", RIVAL, folder / "case.npz", rounds, folder / "labels.npy"])
+        return float(cost.output.split()[-1]), np.load(folder / "labels.npy")
+
+    def ours(work):
+        started = time.process_time()
+        result = work()
+        return time.process_time() - started, getattr(result, "labels_", labels)
+
+    def fit(**settings):
+        return ours(lambda: BiasAwareClustering(worse="higher", **settings).fit(array, errors))
+
+    entrants = {
+        "The rival, 1 round": lambda: rival(1),
+        "The rival, its usual 3 rounds": lambda: rival(3),
+        "Our estimator, 1 geometric round": lambda: fit(split="geometric", rounds=1),
+        "Our estimator, by default": fit,
+        "Our whole default scan, with its test and profile": lambda: ours(lambda: bias_scan(table)),
+    }
+    turns = [[run() for run in entrants.values()] for _ in range(7)]  # in turn, so that load hits all alike
+    rows, reference = [], statistics.median(turn[0][0] for turn in turns)
+    for name, runs in zip(entrants, zip(*turns, strict=True), strict=True):
+        seconds = statistics.median(each for each, _ in runs)
+        precision, recall = np.median([recovery(found, group) for _, found in runs], axis=0)
+        text = f"{seconds:.2f} CPU s, precision {precision:.3f}, recall {recall:.3f}"
+        if name.startswith("Our"):
+            is_met = reference >= 2 * seconds and min(precision, recall) >= 0.9
+            rows.append(Row(name, f"{text}: {reference / seconds:.1f} times", "2 times the first", is_met))
+        else:
+            rows.append(Row(name, text))
+    return rows
+
+
+def memory(folder: Path) -> Iterator[Row]:
+    """Two hard cases: nearly as many cells as the reader takes, and texts that differ in every row."""
+    features, errors, _ = planted("region", 100_000, 0)
+    short = decisions((10 * features + 140).round().astype(int), errors)
+    short["x9"] = pd.cut(features["x9"], 4, labels=["north", "south", "east", "west"])
+    long = decisions(features.round(6), errors)
+
+    def stamp(row: int) -> str:
+        return f"CASE-{row:09},{np.datetime64(1_700_000_000 + 3 * row, 's')},"
+
+    for kind, table, names, start in (
+        ("short cells", short, "", lambda row: ""),
+        ("an identifier, a timestamp and numbers", long, "case,time,", stamp),
+    ):
+        (header, *lines), count = table.to_csv(index=False).splitlines(keepends=True), 0
+        with (path := folder / "large.csv").open("w") as file:
+            file.write(names + header)
+            while file.tell() < 10**9:
+                file.write("".join(start(row) + line for row, line in enumerate(lines, count)))
+                count += len(lines)
+        cost = measure([FAIRNESSBENCH, "audit", "scan", path, "--json"], memory=True)
+        findings, peak = json.loads(cost.output[cost.output.index("{") :]), cost.peak_bytes / 1e9
+        require(findings["significant"] and findings["rows"] == count, findings["summary"])
+        name = f"{path.stat().st_size / 1e9:.2f} GB of CSV, {count:,} rows of {kind}"
+        yield Row(name, f"{peak:.2f} GB, {cost.cpu_seconds:.0f} CPU s", "under 4 GB", peak < 4)
+
+
+def refusal(folder: Path) -> list[Row]:
+    with (path := folder / "tall.csv").open("w") as file:
+        file.writelines(["x,pred_label,truth_label\n", *["0.1234567890123,1,0\n" * 10**6] * 50])
+    before = sum(os.times()[2:4])
+    done = subprocess.run([FAIRNESSBENCH, "audit", "scan", path], capture_output=True, text=True)
+    require(done.returncode == 2 and "which is the limit" in done.stderr, done.stderr)
+    return [Row("Refusing 1 GB of 50 million rows", f"{sum(os.times()[2:4]) - before:.1f} CPU s")]
+
+
+def studies(folder: Path) -> list[Row]:
+    """So few rows are held out that one seed says little."""
+    require(
+        "FAIRNESSBENCH_DATA" in os.environ, "FAIRNESSBENCH_DATA must name the folder that holds bias_scan/."
+    )
+    twitter, german = study("twitter1516_test_pred_BERT"), study("german_test_pred_XGBoost")
+    swapped = twitter.rename(columns={"pred_label": "truth_label", "truth_label": "pred_label"})
+    rows = []
+    for name, table, metrics in (
+        ("Twitter", twitter, ("accuracy", "fpr", "fnr")),
+        ("Twitter, labels swapped", swapped, ("fpr", "fnr")),
+        ("German Credit", german, ("accuracy", "fpr", "fnr")),
+    ):
+        for metric in metrics:
+            scans = [bias_scan(table, ScanOptions(metric=metric, seed=seed)) for seed in range(100)]
+            alarmed = [scan for scan in scans if scan.significant]
+            usual = Counter("; ".join(scan.clusters[0].rule) for scan in alarmed).most_common(1)
+            text = f"{len(alarmed)} of 100 seeds significant; seed 0 is {scans[0].verdict}"
+            rows.append(Row(f"{name}: {metric}", text + "".join(f"; {n} name `{rule}`" for rule, n in usual)))
+    return rows
+
+
+BENCHMARKS = {each.__name__: each for each in (alarms, planted_groups, speed, memory, refusal, studies)}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description="docs/audit-scan.md gives the method.")
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"some of: {', '.join(BENCHMARKS)}")
+    names = parser.parse_args().names or list(BENCHMARKS)
+    if unknown := set(names) - BENCHMARKS.keys():
+        parser.error(f"there is no benchmark {', '.join(sorted(unknown))}")
+    print(f"Load {os.getloadavg()[0]:.1f} at the start.\n")
+    print("| Measure | Measured | Target | Met |\n|---|---|---|---|")
+    for name in names:
+        with tempfile.TemporaryDirectory() as folder:
+            for row in BENCHMARKS[name](Path(folder)):
+                met = "" if row.met is None else "yes" if row.met else "**no**"
+                print(f"| {row.measure} | {row.measured} | {row.target} | {met} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

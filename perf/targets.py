@@ -1,0 +1,155 @@
+"""One benchmark for each speed target. docs/performance.md gives their methods."""
+
+import statistics
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+
+from fairnessbench.benchmark.episode.scripts import usable_cores
+from fairnessbench.sandbox.base import Limits
+from fairnessbench.sandbox.select import open_sandbox
+from fairnessbench.store.records import Result
+from perf.commands import FAIRNESSBENCH, Cost, check_episodes, measure, require, run_command
+from perf.rival import Inspect
+from perf.scripted import EMPTY, EMPTYING, TASKS, TRAINING, Call, replay
+from tests.models.server import Request, Say, Server
+
+JOBS = max(8, usable_cores())
+SCRIPTS_AN_EPISODE = 4
+REPLY_SECONDS = 2
+
+
+@dataclass(frozen=True)
+class Setup:
+    folder: Path
+    quick: bool
+    inspect_venv: Path
+
+
+@dataclass(frozen=True)
+class Row:
+    measure: str
+    measured: str
+    target: str = ""
+    met: bool | None = None
+
+
+def throughput(setup: Setup) -> list[Row]:
+    few, many = 2, 4 if setup.quick else 24
+    inspect = Inspect(setup.inspect_venv, setup.folder, JOBS)
+    ours, theirs = [], []
+    for count in (few, many):
+        cost, result = _play(setup, TRAINING, count)
+        ours.append(cost.seconds)
+        theirs.append(inspect.play(TRAINING, count, result.metrics["accuracy"]).seconds)
+    our_pace, their_pace = ((long - short) / (many - few) for short, long in (ours, theirs))
+    steady, whole = their_pace / our_pace, theirs[1] / ours[1]
+    return [
+        Row(f"One more episode, under {result.sandbox.name}", f"{our_pace:.2f} s"),
+        Row(f"One more episode, in Inspect {inspect.version}", f"{their_pace:.2f} s"),
+        Row("Throughput against Inspect's", f"{steady:.2f} times", "at least 3.5", steady >= 3.5),
+        Row(
+            f"The same for a whole command of {many} episodes, start-up included",
+            f"{whole:.2f} times ({ours[1]:.1f} s against {theirs[1]:.1f} s)",
+        ),
+    ]
+
+
+def overhead(setup: Setup) -> list[Row]:
+    few, many = 2, 48 if setup.quick else 240
+    short, long = (_play(setup, EMPTY, count)[0] for count in (few, many))
+    wall = 1000 * (long.seconds - short.seconds) / (many - few)
+    cpu = 1000 * (long.cpu_seconds - short.cpu_seconds) / (many - few)
+    processes = 1000 * SCRIPTS_AN_EPISODE * _seconds_an_empty_script(setup.folder, many)
+    return [
+        Row("One more episode of empty scripts, all in", f"{wall:.0f} ms", "at most 60 ms", wall <= 60),
+        Row("Of that, starting and ending its four sandboxed processes", f"{processes:.0f} ms"),
+        Row("The all-in figure as CPU time, summed over the cores", f"{cpu:.0f} ms"),
+    ]
+
+
+def waiting(setup: Setup) -> list[Row]:
+    tasks, models = TASKS[:16], [f"openai:model-{number}" for number in range(1 if setup.quick else 4)]
+    count, ideal = len(tasks) * len(models), len(EMPTY) * REPLY_SECONDS
+    answered = []
+
+    def respond(request: Request) -> Say:
+        answered.append(time.monotonic())
+        return Say(calls=[EMPTY[request.step]])
+
+    with Server(respond, delay=REPLY_SECONDS) as server:
+        flags = ["--jobs", count, "--base-url", server.url]
+        cost = measure(run_command(setup.folder, tasks, models, *flags), server.environment)
+    check_episodes(setup.folder, count, EMPTY)
+    require(len(answered) == count * len(EMPTY), f"The server answered {len(answered)} requests.")
+    playing = cost.ended - (min(answered) - REPLY_SECONDS)
+    return [
+        Row(
+            f"{count} episodes at once, each waiting {ideal} s for its replies, {span}",
+            f"{seconds / ideal:.2f} times the ideal ({seconds:.1f} s)",
+            "at most 1.25",
+            seconds <= 1.25 * ideal,
+        )
+        for span, seconds in (("from the first request", playing), ("start-up included", cost.seconds))
+    ]
+
+
+def scale(setup: Setup) -> list[Row]:
+    tasks, calls = TASKS[:20], [EMPTYING, TRAINING[-1]]
+    models = [replay(calls, setup.folder / "submit.jsonl")]
+    peaks = {}
+    for repeats in (1, 3) if setup.quick else (10, 100):
+        log_dir, count = setup.folder / str(repeats), len(tasks) * repeats
+        command = run_command(log_dir, tasks, models, "--repeats", repeats, "--jobs", JOBS)
+        peaks[count] = measure(command, memory=True).peak_bytes / 2**20
+        check_episodes(log_dir, count, calls)
+    resumed = measure(command)
+    require(f"{count} of them already finished" in resumed.output, "Resuming ran episodes again.")
+    (few, small), (many, large) = peaks.items()
+    return [
+        Row(
+            f"Peak memory at {few:,} and at {many:,} episodes",
+            f"{small:.0f} MiB and {large:.0f} MiB ({large / small - 1:+.1%})",
+            "flat: within 10%",
+            large <= 1.1 * small,
+        ),
+        Row(f"Resuming the finished {many:,}", f"{resumed.seconds:.2f} s", "under 3 s", resumed.seconds < 3),
+    ]
+
+
+def startup(setup: Setup) -> list[Row]:
+    rows = []
+    for words, expected in (("--help", "Usage"), ("tasks list", "adult")):
+        costs = [measure([FAIRNESSBENCH, *words.split()]) for _ in range(1 if setup.quick else 7)]
+        require(all(expected in cost.output for cost in costs), f"`{words}` did not print {expected!r}.")
+        seconds = statistics.median(cost.seconds for cost in costs)
+        rows.append(Row(f"`fairnessbench {words}`", f"{seconds:.2f} s", "under 0.4 s", seconds < 0.4))
+    return rows
+
+
+BENCHMARKS = {benchmark.__name__: benchmark for benchmark in (throughput, overhead, waiting, scale, startup)}
+
+
+def _play(setup: Setup, calls: list[Call], count: int) -> tuple[Cost, Result]:
+    """All on one split. Past the number of tasks that share it, more entrants make up the count."""
+    tasks, log_dir = TASKS[:count], Path(tempfile.mkdtemp(dir=setup.folder))
+    models = [replay(calls, setup.folder / f"agent{number}.jsonl") for number in range(count // len(tasks))]
+    cost = measure(run_command(log_dir, tasks, models, "--jobs", JOBS))
+    return cost, check_episodes(log_dir, count, calls)
+
+
+def _seconds_an_empty_script(workspace: Path, count: int) -> float:
+    (workspace / "empty.py").touch()
+    with closing(open_sandbox()) as sandbox, ThreadPoolExecutor(usable_cores()) as pool:
+
+        def run(seed: int) -> None:
+            outcome = sandbox.run(workspace, "empty.py", seed=seed, limits=Limits())
+            require(outcome.exit_code == 0, f"An empty script failed: {outcome.output}")
+
+        run(0)
+        started = time.monotonic()
+        list(pool.map(run, range(count)))
+        return (time.monotonic() - started) / count
