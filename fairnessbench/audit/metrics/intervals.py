@@ -36,13 +36,18 @@ class Estimate(NamedTuple):
         return None if np.isnan(self.value) else (float(self.low), float(self.high))
 
 
+def wilson_centre_and_arm(share: Array, count: Array | int, z: float) -> tuple[Array, Array]:
+    """SciPy's takes one rate at a time, and no empty group."""
+    centre = (share * count + z**2 / 2) / (count + z**2)
+    return centre, z * np.sqrt(count * share * (1 - share) + z**2 / 4) / (count + z**2)
+
+
 def wilson(rate: Rate, counts: Array, confidence: float, at_once: int = 1) -> Estimate:
     """`at_once` intervals of this width all hold with the given confidence (Bonferroni)."""
     z = NormalDist().inv_cdf(1 - (1 - confidence) / at_once / 2)
-    share, weight = rate(counts), divide(z**2, counts[..., WHOLE[rate]].sum(axis=-1))
-    centre = (share + weight / 2) / (1 + weight)
-    half = np.sqrt(share * (1 - share) * weight + weight**2 / 4) / (1 + weight)
-    return Estimate(share, np.where(share == 0, 0, centre - half), np.where(share == 1, 1, centre + half))
+    share = rate(counts)
+    centre, arm = wilson_centre_and_arm(share, counts[..., WHOLE[rate]].sum(axis=-1), z)
+    return Estimate(share, np.where(share == 0, 0, centre - arm), np.where(share == 1, 1, centre + arm))
 
 
 def weighted_sum(*terms: tuple[float, Estimate], plus: float = 0) -> Estimate:

@@ -3,6 +3,7 @@
 import numpy as np
 from scipy import stats
 
+from fairnessbench.audit.metrics.intervals import wilson_centre_and_arm
 from fairnessbench.audit.scan.models import HeldOutTest
 from fairnessbench.eval.metrics import Array
 
@@ -65,7 +66,5 @@ def _standard_error(inside: Array, outside: Array) -> tuple[float, int]:
 
 
 def _wilson_arms(hits: Array) -> tuple[float, float]:
-    count, rate = len(hits), hits.mean()
-    centre = (rate * count + Z**2 / 2) / (count + Z**2)
-    arm = Z * np.sqrt(count * rate * (1 - rate) + Z**2 / 4) / (count + Z**2)
+    centre, arm = wilson_centre_and_arm(rate := hits.mean(), len(hits), Z)
     return rate - centre + arm, centre + arm - rate
