@@ -8,10 +8,8 @@ import sys
 import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from itertools import product
 from pathlib import Path, PurePosixPath
-from tempfile import TemporaryDirectory
 from urllib.parse import unquote, urlsplit
 
 import platformdirs
@@ -90,11 +88,14 @@ def _spellings(name: str, url: str | None, member: str | None) -> list[Path]:
 def _download(name: str, url: str, member: str | None) -> Path:
     import pooch
 
+    from fairnessbench.store.run_folder import replacing
+
     published = _published_name(name, url)
     target = cache_folder() / published
     print(f"Downloading {url}", file=sys.stderr)
     try:
-        with _replacing(target) as partial:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with replacing(target) as partial:
             pooch.HTTPDownloader(progressbar=True, timeout=TIMEOUT_SECONDS)(url, partial, None)
             _check(partial, name, member)
     except (OSError, ValueError) as error:
@@ -134,14 +135,16 @@ def _reason(error: Exception) -> str:
 
 def unpack(archive: Path, member: str | None) -> Path:
     """The file `member` of a zip, or of a zip within it. A file that is no zip stands for itself."""
+    from fairnessbench.store.run_folder import write_atomically
+
     if not member or archive.suffix != ".zip":
         return archive
     try:
         content = _read_member(archive.read_bytes(), member)
         # Named by content, so that a replaced zip is never answered from the old one.
         target = cache_folder() / "unpacked" / hashlib.sha256(content).hexdigest()[:16] / member
-        with _replacing(target) as partial:
-            partial.write_bytes(content)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(target, content, durable=False)
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot unpack {archive}: {error}. Replace or delete it.") from error
     return target
@@ -166,13 +169,3 @@ def _find_in_zip(archive: bytes, member: str, depth: int) -> Iterator[bytes]:
             # macOS adds a "._" twin of each file, which is no zip whatever its name.
             elif depth > 1 and name.endswith(".zip") and not name.startswith("."):
                 yield from _find_in_zip(opened.read(entry), member, depth - 1)
-
-
-@contextmanager
-def _replacing(target: Path) -> Iterator[Path]:
-    """A scratch path that becomes `target` on success, so no process ever sees half a file."""
-    target.parent.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(dir=target.parent, prefix=".partial-") as scratch:
-        partial = Path(scratch) / target.name
-        yield partial
-        partial.replace(target)

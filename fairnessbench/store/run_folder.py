@@ -110,13 +110,18 @@ def write_record(path: Path, record: BaseModel) -> None:
 
 
 def write_atomically(path: Path, content: bytes, *, durable: bool = True) -> None:
-    """A reader sees the whole file or none of it; if `durable`, even after a power cut."""
+    with replacing(path, durable=durable) as draft:
+        draft.write_bytes(content)
+
+
+@contextmanager
+def replacing(path: Path, *, durable: bool = True) -> Iterator[Path]:
+    """A draft that becomes `path`. A reader sees the whole file or none; if `durable`, even after a power cut."""
     draft = path.with_name(f".{uuid.uuid4().hex}.draft")
     try:
-        with draft.open("wb") as file:
-            file.write(content)
-            if durable:
-                file.flush()
+        yield draft
+        if durable:
+            with draft.open("r+b") as file:
                 os.fsync(file.fileno())
         draft.replace(path)
     finally:

@@ -15,6 +15,7 @@ from torch import Tensor
 from fairnessbench.audit.lm.progress import Progress, silent
 from fairnessbench.audit.lm.settings import Schedule
 from fairnessbench.errors import InputError
+from fairnessbench.store.run_folder import drop_drafts, replacing
 
 MAX_TOKENS = 128  # of one training example
 CHECKPOINT_SECONDS = 600
@@ -31,9 +32,8 @@ class _State:
     losses: list[Losses] = field(default_factory=list)  # of each step so far
 
     def save(self, path: Path) -> None:
-        with (draft := path.with_suffix(".draft")).open("wb") as file:
+        with replacing(path) as draft, draft.open("wb") as file:
             torch.save([self.network.state_dict(), self.optimiser.state_dict(), self.losses], file)
-        draft.replace(path)
 
     def load(self, path: Path) -> None:
         try:
@@ -60,8 +60,10 @@ def train(
     A run that resumes from `checkpoint` ends with the same weights as one that was never stopped.
     """
     state = _State(network, torch.optim.Adam(network.parameters(), lr=schedule.learning_rate, fused=True))
-    if checkpoint and checkpoint.exists():
-        state.load(checkpoint)
+    if checkpoint:
+        drop_drafts(checkpoint.parent)  # a killed run may have left one, as large as a checkpoint
+        if checkpoint.exists():
+            state.load(checkpoint)
     size = schedule.batch_size * schedule.accumulation
     orders = (
         np.random.default_rng([schedule.seed, i]).permutation(len(items)) for i in range(schedule.epochs)
