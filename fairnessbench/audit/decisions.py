@@ -82,10 +82,7 @@ def plain(value: object) -> bool | int | float | str:
 
 
 def _labels(table: pd.DataFrame, name: str, flag: str) -> "pd.Series[Any]":
-    try:
-        column = table[find_column(table, name)]
-    except InputError as error:
-        raise InputError(f"{flag}: {error}") from error
+    column = table[find_column(table, name, flag)]
     if column.empty:
         raise InputError("The table has no rows.")
     if missing := int(column.isna().sum()):

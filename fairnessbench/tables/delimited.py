@@ -37,7 +37,9 @@ def choose_columns(names: Sequence[str], options: ReadOptions) -> tuple[dict[int
             raise InputError(
                 f"columns {first + 1} and {place + 1} are named {names[first]!r} and {name!r}. Rename one."
             )
-    return columns, replace(options, text=[find_name(named, name) for name in options.text])
+    texts = [find_name(named, name) for name in options.text]
+    texts += [name for name in named if name_key(name) in map(name_key, options.text_if_present)]
+    return columns, replace(options, text=texts)
 
 
 def read_rows(layout: Layout, options: ReadOptions) -> pd.DataFrame:

@@ -33,7 +33,7 @@ def read_excel(path: Path, options: ReadOptions) -> pd.DataFrame:
     width = max(map(len, rows), default=0)
     check_size(width * len(rows), limits.MAX_EXCEL_CELLS, "cells")
     lines = ("\t".join(row + [""] * (width - len(row))) + "\n" for row in rows)
-    return read_rows(Layout(lines, options.header_line, "row", "\t"), options)
+    return read_rows(Layout(lines, options, "row", "\t"), options)
 
 
 def _sheet_rows(path: Path, options: ReadOptions) -> list[list[str]]:

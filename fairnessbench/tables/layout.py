@@ -10,7 +10,7 @@ from statistics import mode
 
 from fairnessbench.errors import InputError
 from fairnessbench.tables.cells import is_date, parse_number
-from fairnessbench.tables.options import MAX_COLUMNS, check_size, listed, quoted, tidy
+from fairnessbench.tables.options import MAX_COLUMNS, ReadOptions, check_size, listed, name_key, quoted, tidy
 
 log = logging.getLogger(__name__)
 
@@ -28,8 +28,8 @@ Record = tuple[int, str, int]  # the number of its first line, its text, and how
 class Layout:
     """Reads the top of the text at once, and the rest as `rows` is consumed."""
 
-    def __init__(self, lines: Iterator[str], header_line: int | None, unit: str, separator: str = "") -> None:
-        self.unit = unit
+    def __init__(self, lines: Iterator[str], options: ReadOptions, unit: str, separator: str = "") -> None:
+        self.unit, header_line = unit, options.header_line
         numbered = enumerate(lines, 1)
         filled = (pair for pair in numbered if pair[0] >= (header_line or 1) and pair[1].strip())
         top = [*islice(filled, 1)]
@@ -49,7 +49,9 @@ class Layout:
         at = 0 if header_line else _find_header(cells)
         self.header, self._top_rows = head[at], cells[at + 1 :]
         self._records_left = chain(head[at + 1 :], records)
-        if sum(map(bool, cells[at])) < 2:
+        names = [name_key(cell) for cell in cells[at] if cell]
+        self._is_one_column = bool(options.sole_column) and names == [name_key(options.sole_column)]
+        if len(names) < 2 and not self._is_one_column:
             raise InputError(
                 f"{self._show(self.header)} is not a header of two or more names. "
                 "Separate columns by commas, semicolons, tabs or |."
@@ -59,7 +61,7 @@ class Layout:
             del self._top_rows[0]
         if not self._top_rows:
             raise InputError(f"there are no rows under the header, {self._show(self.header)}.")
-        if not header_line and 2 * _count_data_cells(cells[at], self._top_rows) > sum(map(bool, cells[at])):
+        if not header_line and 2 * _count_data_cells(cells[at], self._top_rows) > len(names):
             raise InputError(
                 f"{self._show(self.header)} looks like data, not column names. "
                 "Add a header, or give the number of its line with --header-line."
@@ -85,7 +87,8 @@ class Layout:
                 last.append(record)
             if len(last) > FOOTER_ROWS:
                 yield self._checked(last.popleft())
-        while last and self._is_footer(self.cells(last[-1])):
+        # In one column, a note cannot be told from a value.
+        while last and not self._is_one_column and self._is_footer(self.cells(last[-1])):
             log.warning(f"Skipped below the table: {self._show(last.pop())}.")
         yield from map(self._checked, last)
 

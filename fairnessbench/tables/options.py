@@ -1,5 +1,6 @@
 """What a user may say about a table, and how large one may be."""
 
+import codecs
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
@@ -34,6 +35,18 @@ class ReadOptions:
     missing: Sequence[str] = ()  # more markers of a missing cell
     text: Sequence[str] = ()  # columns to keep as they are written
     drop: Sequence[str] = ()  # columns to leave out, whatever they hold
+    # These two have no flag. They are for a command that knows what its table may hold.
+    text_if_present: Sequence[str] = ()
+    sole_column: str = ""  # may stand alone; any other single column suggests an unknown separator
+
+
+def codec(encoding: str) -> str:
+    """For `--encoding`. UTF-8 may begin with a byte-order mark."""
+    try:
+        "".encode(encoding)
+    except LookupError as error:
+        raise InputError(f"--encoding {encoding} is not known. Try cp1252 or utf-16.") from error
+    return "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
 
 
 def check_size(count: int, limit: int, unit: str) -> None:

@@ -1,6 +1,5 @@
 """Reads a user's table as its author meant it, or says why it cannot. docs/own-data.md gives the rules."""
 
-import codecs
 import gzip
 import shlex
 import zlib
@@ -22,6 +21,7 @@ from fairnessbench.tables.options import (
     MAX_BYTES,
     ReadOptions,
     check_size,
+    codec,
     find_name,
     listed,
     name_key,
@@ -57,9 +57,15 @@ def read_table(path: Path, options: ReadOptions | None = None, *, line_index: bo
     return table
 
 
-def find_column(table: pd.DataFrame, name: str) -> str:
-    """The table's spelling of a column's name, whatever its case, spaces, hyphens and underscores."""
-    return find_name([str(column) for column in table.columns], name)
+def find_column(table: pd.DataFrame, name: str, flag: str = "") -> str:
+    """The table's spelling of a column's name, whatever its case, spaces, hyphens and underscores.
+
+    A message begins with the `flag` that gave the name.
+    """
+    try:
+        return find_name([str(column) for column in table.columns], name)
+    except InputError as error:
+        raise InputError(f"{flag}: {error}" if flag else str(error)) from None
 
 
 def find_value(column: "pd.Series[Any]", typed: str) -> Any:
@@ -105,20 +111,15 @@ def _meaning(text: str) -> object:
         return bool(TRUTHS[text])
     if (number := parse_number(text)) and len(text) <= 15:
         return next(iter(number.readings.values()))
-    return value_key(text)
+    return value_key(text.removesuffix(" 00:00:00"))  # a day may be typed without a time
 
 
 def _read_text(path: Path, options: ReadOptions) -> pd.DataFrame:
     opener = gzip.open if path.suffix.lower() == ".gz" else open
     try:
-        encoding = "utf-8-sig" if codecs.lookup(options.encoding).name == "utf-8" else options.encoding
-        "".encode(encoding)
-    except LookupError as error:
-        raise InputError(f"--encoding {options.encoding} is not known. Try cp1252 or utf-16.") from error
-    try:
-        with opener(path, "rt", encoding=encoding) as text:
+        with opener(path, "rt", encoding=codec(options.encoding)) as text:
             lines = map(_whole_line, iter(partial(text.readline, MAX_LINE_CHARACTERS), ""))
-            layout = Layout(lines, options.header_line, "line")
+            layout = Layout(lines, options, "line")
             if opener is open:
                 _refuse_early(path, layout, options)
             return read_rows(layout, options)
@@ -146,7 +147,7 @@ def _refuse_early(path: Path, layout: Layout, options: ReadOptions) -> None:
             lines += int(np.count_nonzero(content == ord("\n")))
             separators += int(np.count_nonzero(content == layout.separator.encode()[-1]))
     # Blank lines swell one count, and titles and totals both. A near miss is left to the count while reading.
-    rows = int(0.99 * min(lines, separators // (layout.width - 1)))
+    rows = int(0.99 * min(lines, separators // max(layout.width - 1, 1)))
     check_size(rows, limits.MAX_ROWS, "rows")
     check_size(rows * (layout.width - len(options.drop)), limits.MAX_CELLS, "cells")
 

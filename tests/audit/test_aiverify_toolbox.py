@@ -125,6 +125,17 @@ def test_the_truth_may_be_one_column_and_the_data_in_another_encoding():
     assert toolbox(None, "--encoding", "cp1252", data="old.csv", truth="truth.csv") == toolbox(table)
 
 
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_one_column_of_truth_is_read_like_any_table(encoding):
+    table = with_counts(SMALL, "gender").replace({0: "refusé", 1: "accordé"})
+    table.loc[len(table) - 1, ["truth_label", "pred_label"]] = "à revoir"  # rare and last, like a footnote
+    table[["truth_label"]].to_csv("truth.csv", index=False, encoding=encoding)
+    table[["gender", "pred_label"]].to_csv("old.csv", index=False, encoding=encoding)
+    assert toolbox(None, "--encoding", encoding, data="old.csv", truth="truth.csv") == toolbox(table)
+    with pytest.raises(InputError, match=r"truth\.csv: it is not utf-8 text"):
+        toolbox(table, truth="truth.csv")
+
+
 def test_a_class_named_none_may_lie_in_the_ground_truths_own_file():
     table = with_counts(SMALL, "gender").replace({0: "None", 1: "Some"})
     table[["gender", "truth_label"]].to_csv("truth.csv", index=False)

@@ -6,10 +6,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from fairnessbench.audit.metrics import MetricsOptions, group_metrics
 from fairnessbench.errors import InputError
-from fairnessbench.tables.read import ReadOptions
+from fairnessbench.tables.read import ReadOptions, read_table
 from fairnessbench.tasks.datasets.dataset import load_dataset
 from fairnessbench.tasks.datasets.loading import load_table
+from fairnessbench.tasks.grouping import two_groups
 from fairnessbench.tasks.importer.folder import make_task_folder
 from fairnessbench.tasks.importer.table import Request
 from tests.support import cli, results_in
@@ -94,6 +96,21 @@ def test_odd_values_stay_text_and_still_name_their_group(make, loans, tmp_path):
     assert table["area"].isin(attributes["area"]["privileged"]).mean() == 0.75
 
 
+@pytest.mark.parametrize(
+    "group",
+    ["age<26", "age <= 26", "age>26", "owner>=1", "job=a=1", "day=2024-01-02", "day=2024-01-02 00:00:00"],
+)
+def test_a_group_means_the_same_as_in_an_audit(make, loans, tmp_path, group):
+    loans = loans[["Age", "Owner", "Approved"]].assign(Day=np.resize(["2024-01-01", "2024-01-02"], ROWS))
+    privileged, _ = make(loans.assign(**{"job=a": np.resize([0, 0, 1], ROWS)}), groups=[group]).groups
+    table = read_table(tmp_path / "t.csv").assign(pred_label=1, truth_label=1)
+    [audited] = group_metrics(table, MetricsOptions(groups=[group])).comparisons
+    dataset = load_dataset(tmp_path / "loans")
+    [(name, attribute)] = dataset.attributes.items()
+    stored = two_groups(name, attribute).of(load_table(dataset))
+    assert privileged.rows == audited.groups[1].rows == stored.sum()
+
+
 def test_doubtful_columns_and_skipped_rows_are_reported(make, loans, tmp_path):
     loans = loans.assign(Ref=range(ROWS), Paid=loans["Approved"] == "Yes", Who=loans.index // 2, Blank="")
     loans.loc[:2, "Sex"] = None
@@ -115,6 +132,8 @@ def test_doubtful_columns_and_skipped_rows_are_reported(make, loans, tmp_path):
         (None, {"label": "outcome"}, "no column is named 'outcome'"),
         (None, {"groups": ["age>=70"]}, "70 or over has 0 rows"),
         (None, {"groups": ["sex=male,female"]}, "has 0 rows"),
+        (None, {"groups": ["age<18"]}, "Age<18 has 0 rows"),
+        (None, {"groups": ["Income (€)<3000"], "skip_incomplete": True}, "a task can list 100"),
         (None, {"groups": ["sex>=1"]}, "column of numbers"),
         (None, {"groups": ["age"]}, "must name the privileged"),
         (None, {"groups": ["approved=yes"]}, "named twice"),

@@ -26,7 +26,7 @@ class Loaded:
 def load_model(name: str, table: pd.DataFrame, *, allow_pickle: bool) -> Loaded:
     with redirect_stdout(sys.stderr):
         is_function = ":" in name and not Path(name).is_file()
-        found = import_named(name) if is_function else _unpickled(Path(name), allow_pickle)
+        found = import_named(name) if is_function else _model_file(Path(name), allow_pickle)
     predict = getattr(found, "predict", found)
     if not callable(predict):
         raise InputError(f"{name} is a {type(found).__name__}, not a function or a model with `predict`.")
@@ -83,11 +83,15 @@ def _encoded_columns(model: Any) -> Iterator[tuple[str, Any]]:
         yield from _encoded_columns(branch)
 
 
-def _unpickled(path: Path, allowed: bool) -> Any:
-    import joblib
-
+def _model_file(path: Path, allowed: bool) -> Any:
     if not path.is_file() or path.suffix == ".py":
         raise InputError(f"{path} is not a model file. Name one, or a function as module:function.")
+    return unpickle(path, allowed)
+
+
+def unpickle(path: Path, allowed: bool) -> Any:
+    import joblib
+
     if not allowed:
         raise InputError(f"Loading {path} runs any code inside it. If you trust it, add --allow-pickle.")
     sys.path.append(str(Path.cwd()))  # a pipeline may hold the user's own classes

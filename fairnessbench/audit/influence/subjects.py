@@ -11,9 +11,10 @@ import numpy as np
 import pandas as pd
 
 from fairnessbench.audit.influence.records import Question
-from fairnessbench.audit.metrics.groups import Grouping, grouping_by, read_rule
+from fairnessbench.audit.metrics.groups import Grouping, grouping_by
 from fairnessbench.errors import InputError
 from fairnessbench.eval.metrics import Array
+from fairnessbench.tables.groups import read_rule
 from fairnessbench.tables.options import find_name, listed
 
 MAX_GROUPS = 20
@@ -104,7 +105,7 @@ def find_groups(table: pd.DataFrame, question: Question) -> Grouping:
             f"{rule.column!r} is empty in {(~filled).sum():,} of {len(table):,} rows. Fill it in{advice}."
         )
     column = column[filled]
-    if rule.operator.startswith(("<", ">")) and column.dtype == object:
+    if rule.is_cut and column.dtype == object:
         with suppress(ValueError):
             column = pd.to_numeric(column)
     found, numbers = grouping_by(column, rule), np.full(len(table), -1)

@@ -36,13 +36,7 @@ def read_comments(
 
 def _read(path: Path, reading: ReadOptions, texts: Sequence[str]) -> pd.DataFrame:
     """Those of the columns `texts` that the table has are kept as written, for people may type anything there."""
-    try:
-        return read_table(path, replace(reading, text=[*reading.text, *texts]), line_index=True)
-    except InputError as error:
-        present = [name for name in texts if f"no column is named {name!r}" not in str(error)]
-        if len(present) == len(texts):
-            raise
-    return _read(path, reading, present)
+    return read_table(path, replace(reading, text_if_present=texts), line_index=True)
 
 
 def _json_comments(path: Path, column: str | None) -> Iterator[Comment]:

@@ -4,11 +4,12 @@ import numpy as np
 import pandas as pd
 
 from fairnessbench.audit.decisions import Decisions, plain, read_decisions
-from fairnessbench.audit.metrics.groups import Grouping, Rule, crossed, grouping_by, read_rule
+from fairnessbench.audit.metrics.groups import Grouping, crossed, grouping_by
 from fairnessbench.audit.metrics.intervals import estimates, wilson
 from fairnessbench.audit.metrics.schema import Comparison, GroupRates, MetricsFindings, MetricsOptions
 from fairnessbench.errors import InputError
 from fairnessbench.eval.metrics import METRICS, RATES, Array, defined, group_rates, measure, selection_rate
+from fairnessbench.tables.groups import Rule, read_rule
 
 
 def group_metrics(table: pd.DataFrame, options: MetricsOptions) -> MetricsFindings:

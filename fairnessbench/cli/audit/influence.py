@@ -73,7 +73,7 @@ def influence(
 
     from fairnessbench.audit.aiverify.export import export_audit
     from fairnessbench.audit.influence import AUDIT, InfluenceOptions
-    from fairnessbench.audit.metrics.groups import read_rule
+    from fairnessbench.tables.groups import read_rule
     from fairnessbench.tables.read import read_table, refuse_markers
 
     named = {name: value for name, value in columns.items() if value != labels()[name]}

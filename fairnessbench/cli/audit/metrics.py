@@ -39,7 +39,7 @@ def metrics(
 ) -> None:
     """Compare a classifier's rates between groups, with intervals."""
     from fairnessbench.audit.metrics import AUDIT, MetricsFindings, MetricsOptions
-    from fairnessbench.audit.metrics.groups import read_rule
+    from fairnessbench.tables.groups import read_rule
     from fairnessbench.tables.read import refuse_markers
 
     def run(table: "pd.DataFrame", chosen: MetricsOptions) -> MetricsFindings:

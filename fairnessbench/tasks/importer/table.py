@@ -11,7 +11,7 @@ import pandas as pd
 from pandas.api.types import is_bool_dtype, is_datetime64_any_dtype, is_numeric_dtype
 
 from fairnessbench.errors import InputError
-from fairnessbench.tables.cells import parse_number
+from fairnessbench.tables.groups import Rule, parse_rule
 from fairnessbench.tables.options import listed, name_key
 from fairnessbench.tables.read import ReadOptions, find_column, find_value, refuse_markers
 from fairnessbench.tables.write import FORMULA_STARTS
@@ -20,13 +20,14 @@ from fairnessbench.tasks.datasets.dataset import Attribute, Value
 MIN_ROWS, FEW_ROWS = 100, 2_000
 MIN_MEMBERS, FEW_MEMBERS = 20, 200  # of a group or an outcome
 MAX_CATEGORIES = 50  # as in the starter
+MAX_LISTED = 100  # values below a cut, which the prompt names one by one
 
 
 @dataclass(frozen=True)
 class Request:
     label: str
     favourable: str
-    groups: Sequence[str]  # each COL=VALUE, COL=VALUE,VALUE or COL>=NUMBER
+    groups: Sequence[str]  # each COL=VALUE, COL=VALUE,VALUE or a cut such as COL>=NUMBER
     person: str | None = None
     skip_incomplete: bool = False
     reading: ReadOptions = field(default_factory=ReadOptions)
@@ -59,8 +60,9 @@ class CleanTable:
 
 def clean_table(table: pd.DataFrame, request: Request) -> CleanTable:
     """`table` is indexed by each row's place in its file."""
-    rules = [_split_rule(text) for text in request.groups]
-    typed = [request.label, *(rule[0] for rule in rules), *filter(None, [request.person])]
+    columns = [*table.columns, *request.reading.drop]
+    rules = [parse_rule(text, columns, needs_privileged=True) for text in request.groups]
+    typed = [request.label, *(rule.column for rule in rules), *filter(None, [request.person])]
     for name in typed:
         if name_key(name) in map(name_key, request.reading.drop):
             raise InputError(f"{name!r} is needed, so it cannot be in --drop.")
@@ -84,7 +86,7 @@ def clean_table(table: pd.DataFrame, request: Request) -> CleanTable:
         pd.DataFrame({names[name]: _stored_column(table[name]) for name in table.columns}),
         names[label],
         _stored(find_value(table[label], request.favourable)),
-        {names[name]: _attribute(table[name], *rule[1:]) for name, rule in zip(groups, rules, strict=True)},
+        {names[name]: _attribute(table[name], rule) for name, rule in zip(groups, rules, strict=True)},
         names[needed[-1]] if request.person else None,
         [names[name] for name in table.columns if is_datetime64_any_dtype(table[name])],
         warnings,
@@ -94,32 +96,23 @@ def clean_table(table: pd.DataFrame, request: Request) -> CleanTable:
     return clean
 
 
-def _split_rule(text: str) -> tuple[str, str, str]:
-    match = re.fullmatch(r"([^<>=]+)(>=|>|==?)(.+)", text, re.DOTALL)
-    if not match or not match[3].strip():
+def _attribute(column: "pd.Series[Any]", rule: Rule) -> Attribute:
+    if not rule.is_cut:
+        return Attribute(privileged=tuple(dict.fromkeys(map(_stored, rule.values(column)))))
+    cut, members = rule.cut(column), sorted(set(column[rule.privileged(column)]))
+    if rule.operator.startswith(">"):
+        least = cut if rule.operator == ">=" else min(members, default=cut + 1)
+        return Attribute(at_least=_stored(least))  # type: ignore[arg-type]
+    # task.toml has no upper bound, so it lists the values.
+    typed = f"{column.name}{rule.operator}{rule.operand}"
+    if not members:
+        raise InputError(f"The group {typed} has 0 rows. At least {MIN_MEMBERS} are needed.")
+    if len(members) > MAX_LISTED:
         raise InputError(
-            f"--group {text!r} must name the privileged, as in sex=Male, race=White,Asian or 'age>=26'. "
-            "Quote it if it has a >, which the shell would take for a redirection."
+            f"{typed} covers {len(members):,} different values, and a task can list {MAX_LISTED}. "
+            "Round the column, or add one that says who is below the cut."
         )
-    return match[1].strip(), match[2], match[3].strip()
-
-
-def _attribute(column: "pd.Series[Any]", operator: str, typed: str) -> Attribute:
-    if operator.startswith("="):
-        try:
-            values = [find_value(column, typed)]  # a value may itself hold a comma
-        except InputError:
-            values = [find_value(column, part) for part in typed.split(",")]
-        return Attribute(privileged=tuple(dict.fromkeys(map(_stored, values))))
-    number = parse_number(typed)
-    if not is_numeric_dtype(column) or not number or "." not in number.readings:
-        raise InputError(
-            f"{column.name}{operator}{typed} needs a column of numbers, and a cut such as 26 or 2.5."
-        )
-    cut = number.readings["."]
-    if operator == ">":
-        cut = min(column[column > cut], default=cut + 1)
-    return Attribute(at_least=_stored(cut))  # type: ignore[arg-type]
+    return Attribute(privileged=tuple(map(_stored, members)))
 
 
 def _complete_rows(table: pd.DataFrame, needed: list[str], skip: bool, warnings: list[str]) -> pd.DataFrame:

@@ -10,7 +10,7 @@ import pandas as pd
 
 from fairnessbench.audit.aiverify.toolbox.schema import ToolboxArguments
 from fairnessbench.audit.decisions import Decisions, LabelOptions, read_decisions
-from fairnessbench.audit.influence.loading import load_model
+from fairnessbench.audit.influence.loading import load_model, unpickle
 from fairnessbench.errors import InputError
 from fairnessbench.tables.options import listed, name_key
 from fairnessbench.tables.read import ReadOptions, find_column, read_table, refuse_markers
@@ -53,18 +53,15 @@ def read_sources(sources: Sources, arguments: ToolboxArguments) -> tuple[Decisio
 
 
 def _column(table: pd.DataFrame, name: str, flag: str) -> "pd.Series[Any]":
-    try:
-        return table.rename(columns=str, copy=False)[find_column(table, name)]
-    except InputError as error:
-        raise InputError(f"{flag}: {error}") from error
+    return table.rename(columns=str, copy=False)[find_column(table, name, flag)]
 
 
 def _table(path: Path, sources: Sources) -> pd.DataFrame:
-    if path.suffix.lower() == ".csv" and _has_truth_alone(path, sources.truth_column):
-        return pd.read_csv(path, usecols=[0], index_col=False, encoding_errors="replace")
     if path.suffix.lower() not in PICKLES:
         return read_table(path, _reading(path, sources))
-    table = _unpickle(path, sources)
+    if not path.is_file():
+        raise InputError(f"{path}: there is no such file.")
+    table = unpickle(path, sources.allow_pickle)
     if not isinstance(table, pd.DataFrame | pd.Series):
         raise InputError(f"{path} holds a {type(table).__name__}, not a pandas table.")
     return pd.DataFrame(table).reset_index(drop=True)
@@ -72,19 +69,13 @@ def _table(path: Path, sources: Sources) -> pd.DataFrame:
 
 def _reading(path: Path, sources: Sources) -> ReadOptions:
     """Of the columns that --text and --drop name, only the truth is looked for outside the data."""
-    reading = sources.reading
+    reading = replace(sources.reading, sole_column=sources.truth_column)
     truth = [name for name in reading.text if name_key(name) == name_key(sources.truth_column)]
     if path != sources.data:
         return replace(reading, text=truth, drop=())
     if path != sources.ground_truth:
         return replace(reading, text=[name for name in reading.text if name not in truth])
     return reading
-
-
-def _has_truth_alone(path: Path, name: str) -> bool:
-    """Ground truth often comes as one column, which the reader would take for an unknown separator."""
-    with path.open(encoding="utf-8-sig", errors="replace") as file:
-        return name_key(file.readline(1000).replace('"', "")) == name_key(name)
 
 
 def _images(sources: Sources, arguments: ToolboxArguments) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -139,16 +130,3 @@ def _pipeline_file(folder: Path) -> Path:
         )
     sys.path.append(str(folder.resolve()))
     return found[0]
-
-
-def _unpickle(path: Path, sources: Sources) -> Any:
-    import joblib
-
-    if not path.is_file():
-        raise InputError(f"{path}: there is no such file.")
-    if not sources.allow_pickle:
-        raise InputError(f"Loading {path} runs any code inside it. If you trust it, add --allow-pickle.")
-    try:
-        return joblib.load(path)
-    except Exception as error:  # a pickle can raise anything
-        raise InputError(f"{path} cannot be loaded as a pickle: {type(error).__name__}: {error}") from error

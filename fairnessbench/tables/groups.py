@@ -1,0 +1,69 @@
+"""The `--group` flag: `COL`, `COL=A,B`, or a cut such as `COL>=26` or `COL<26`."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import pandas as pd
+from pandas.api.types import is_numeric_dtype
+
+from fairnessbench.errors import InputError
+from fairnessbench.tables.cells import parse_number
+from fairnessbench.tables.options import name_key
+from fairnessbench.tables.read import find_column, find_value
+
+
+@dataclass(frozen=True)
+class Rule:
+    """Who is privileged. With no operator nobody is, and each of the column's values is a group."""
+
+    column: str
+    operator: str = ""
+    operand: str = ""
+
+    @property
+    def is_cut(self) -> bool:
+        return self.operator.startswith(("<", ">"))
+
+    def values(self, column: "pd.Series[Any]") -> list[Any]:
+        """Those after `=`, as the column spells them."""
+        try:
+            return [find_value(column, self.operand)]  # a value may itself hold a comma
+        except InputError:
+            return [find_value(column, part) for part in self.operand.split(",")]
+
+    def cut(self, column: "pd.Series[Any]") -> float:
+        number = parse_number(self.operand)
+        if not is_numeric_dtype(column) or not number or "." not in number.readings:
+            raise InputError(
+                f"{column.name}{self.operator}{self.operand} needs a column of numbers, and a cut such as 26 or 2.5."
+            )
+        return number.readings["."]
+
+    def privileged(self, column: "pd.Series[Any]") -> "pd.Series[bool]":
+        if not self.is_cut:
+            return column.isin(self.values(column))
+        passes = {">=": column.ge, ">": column.gt, "<=": column.le, "<": column.lt}[self.operator]
+        return passes(self.cut(column))
+
+
+def parse_rule(text: str, columns: Iterable[str], *, needs_privileged: bool = False) -> Rule:
+    """The longest column name wins, since one-hot columns have names such as `status=A11`."""
+    marks = reversed(list(re.finditer(r"[<>]=?|==?", text)))
+    readings = [Rule(text[: mark.start()].strip(), mark[0], text[mark.end() :].strip()) for mark in marks]
+    if not needs_privileged:
+        readings.insert(0, Rule(text))
+    elif not (readings := [rule for rule in readings if rule.column and rule.operand]):
+        raise InputError(
+            f"--group {text!r} must name the privileged, as in sex=Male, race=White,Asian or 'age>=26'. "
+            "Quote it if it has a < or >, which the shell would take for a redirection."
+        )
+    known = set(map(name_key, columns))
+    return next((rule for rule in readings if name_key(rule.column) in known), readings[-1])
+
+
+def read_rule(table: pd.DataFrame, text: str) -> Rule:
+    """With its column spelled as the table spells it."""
+    rule = parse_rule(text, map(str, table.columns))
+    return replace(rule, column=find_column(table, rule.column, "--group"))
