@@ -1,6 +1,5 @@
 """Every member and every answer here is invented."""
 
-import codecs
 import json
 import re
 import textwrap
@@ -153,8 +152,6 @@ def test_verdicts_are_only_counted(statement, verdicts, outcome, verdict, dissen
 RESAVED = {
     "windows": lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
     "old mac": lambda text: text.replace("\n", "\r").encode(),
-    "notepad unicode": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
-    "big-endian": lambda text: codecs.BOM_UTF16_BE + text.encode("utf-16-be"),
     "capitals": lambda text: re.sub(r"\[.*\].*", lambda line: line[0].upper(), text).encode(),
     "indented": lambda text: text.replace("\n[", "\n \t[").replace("Verdict ", "Verdict").encode(),
     "no-break spaces": lambda text: text.replace("] ", "]\xa0").replace("[Verdict ", "[Verdict\xa0").encode(),
@@ -175,6 +172,19 @@ def test_a_form_reads_the_same_however_it_was_saved(statement, tmp_path, save):
     assert [(each.verdict, each.reasons) for each in form.answers if not each.is_blank] == [
         ("on conditions", reasons)
     ]
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])
+def test_another_encoding_is_named_and_never_guessed(statement, tmp_path, encoding):
+    (scan := tmp_path / "scan.json").write_text(statement.scan.model_dump_json())
+    (forms := tmp_path / "forms").mkdir()
+    for name, own in (("a", "utf-8"), ("b", encoding)):
+        text = filled(blank_form(statement, name), verdict_1="no", remarks="naïve")
+        (forms / f"{name}.txt").write_text(text, own)
+    with pytest.raises(InputError, match=r"not UTF-8 text.*--encoding b\.txt="):
+        review(scan, forms)
+    assert review(scan, forms, "--encoding", f"b.txt={encoding}").count("naïve") == 2
+    assert "naïve" in review(scan, forms / "b.txt", "--encoding", encoding)
 
 
 @given(st.text())
@@ -229,7 +239,8 @@ def test_only_one_filled_form_from_each_member_of_this_review_counts(statement):
 def test_forms_are_never_overwritten(statement, tmp_path):
     [path] = write_forms(statement, tmp_path, ["member-1"])
     path.write_bytes(answered := filled(path.read_text("utf-8-sig"), verdict_1="no").encode("utf-16"))
-    assert write_forms(statement, tmp_path, ["member-1", "../member-2"]) == [tmp_path / "member-2.txt"]
+    written = write_forms(statement, tmp_path, ["member-1", "../member-2"], {path.name: "utf-16"})
+    assert written == [tmp_path / "member-2.txt"]
     with pytest.raises(InputError, match="not a form for this scan"):
         write_forms(problem_statement(scanned()), tmp_path, ["member-3", "member-1"])
     with pytest.raises(InputError, match="names that differ more"):

@@ -24,6 +24,10 @@ def review(
     case: Annotated[
         str | None, Option(metavar="TEXT", help="What the classifier decides, and for whom.")
     ] = None,
+    encoding: Annotated[
+        list[str] | None,
+        Option(metavar="[FORM=]NAME", help="Of all forms, or of one, as in ana.txt=utf-16. Repeatable."),
+    ] = None,
 ) -> None:
     """Put a scan's findings to a commission, and compile its answers.
 
@@ -35,16 +39,17 @@ def review(
 
     started, clock = datetime.now().astimezone(), time.monotonic()
     names = [] if members is None else comma_list(members, "--members")
+    encodings = {form: name for form, _, name in (text.rpartition("=") for text in encoding or ())}
     if output.out and output.page != output.out:  # in a folder, the advice must not replace the statement
         output = replace(output, out=output.out / ("advice.html" if forms else "problem-statement.html"))
     statement = audit.problem_statement(audit.read_scan(scan), case)
     if forms:
-        advice = audit.compile_advice(statement, audit.read_forms(statement, forms), names)
+        advice = audit.compile_advice(statement, audit.read_forms(statement, forms, encodings), names)
         findings, document = advice.model_dump(mode="json"), audit.describe_advice(advice)
     else:
         findings, document = statement.model_dump(mode="json"), audit.describe_statement(statement)
         if output.page:
-            written = audit.write_forms(statement, folder := output.page.parent / "forms", names)
+            written = audit.write_forms(statement, folder := output.page.parent / "forms", names, encodings)
             kept = max(len(names), 1) - len(written)
             note(f"Forms: {folder.resolve()} ({len(written)} new, {kept} left as they were)")
         elif names:
