@@ -1,5 +1,7 @@
 """What every tabular audit offers, so that commands, pages and the AI Verify export can treat them alike."""
 
+import runpy
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Generic, TypeVar
@@ -23,3 +25,9 @@ class Audit(Generic[Options, Findings]):
     findings: type[Findings]
     run: Callable[[pd.DataFrame, Options], Findings]
     describe: Callable[[Findings], Document]
+
+
+def run_command(*words: str) -> None:
+    """For `python -m`: runs `fairnessbench audit` with these words before the user's, so the flags are the same."""
+    sys.argv[1:1] = ["audit", *words]
+    runpy.run_module("fairnessbench", run_name="__main__", alter_sys=True)

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 from pytest import approx
 
 from fairnessbench.audit.influence import Question, blackbox, measure_influence
-from fairnessbench.audit.influence.draws import draws_needed, error_after
 from fairnessbench.audit.influence.hiring import applicants, hire, hire_men
 from fairnessbench.audit.influence.proxies import find_proxies
+from fairnessbench.audit.influence.sampling import draws_needed, error_after
 from fairnessbench.errors import InputError
 
 PEOPLE = applicants()

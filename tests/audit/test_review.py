@@ -23,7 +23,7 @@ from fairnessbench.audit.review import (
     read_scan,
     write_forms,
 )
-from fairnessbench.audit.review.form_text import blank_form, parse_form
+from fairnessbench.audit.review.forms import blank_form, parse_form
 from fairnessbench.audit.scan import ScanOptions, bias_scan
 from fairnessbench.cli.main import app
 from fairnessbench.errors import InputError

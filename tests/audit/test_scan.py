@@ -11,8 +11,8 @@ from scipy import stats
 from sklearn.utils.estimator_checks import check_estimator
 
 from fairnessbench.audit.scan import ScanOptions, SearchOptions, bias_scan, describe, scan_loss
-from fairnessbench.audit.scan.bins import CELLS, Bins
 from fairnessbench.audit.scan.estimator import BiasAwareClustering
+from fairnessbench.audit.scan.guided import CELLS, Bins
 from fairnessbench.audit.scan.significance import bias_interval, held_out_test
 from fairnessbench.errors import InputError
 from tests.audit.test_scan_cases import decisions, noise, scan_and_label

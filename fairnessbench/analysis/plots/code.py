@@ -8,11 +8,14 @@ from fairnessbench.analysis.plots.chart import (
     Chart,
     Looks,
     NoData,
+    grouped_bars,
+    heatmap,
+    legend_of,
     present,
+    restyled,
+    scatter,
     task_means,
 )
-from fairnessbench.analysis.plots.heatmap import heatmap
-from fairnessbench.analysis.plots.marks import grouped_bars, legend_of, restyled, scatter
 from fairnessbench.analysis.tables.tidy import Tables
 from fairnessbench.html.plot_style import panels, wrapped
 from fairnessbench.text import counted

@@ -12,14 +12,17 @@ from matplotlib.lines import Line2D
 
 from fairnessbench.analysis.plots.chart import (
     REFERENCE,
+    STARTER,
     Chart,
     Looks,
     NoData,
+    legend_of,
     not_shown,
     present,
+    restyled,
+    scatter,
     sentences,
 )
-from fairnessbench.analysis.plots.marks import STARTER, legend_of, restyled, scatter
 from fairnessbench.analysis.tables.episodes import KEY
 from fairnessbench.analysis.tables.tidy import COUNTS, Tables
 from fairnessbench.eval.score import ROUNDING, Scorer

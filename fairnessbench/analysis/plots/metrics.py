@@ -7,8 +7,20 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from fairnessbench.analysis.plots.chart import Chart, Looks, NoData, not_shown, present, task_means
-from fairnessbench.analysis.plots.marks import CROWD, STARTER, grouped_bars, legend_of, restyled, scatter
+from fairnessbench.analysis.plots.chart import (
+    CROWD,
+    STARTER,
+    Chart,
+    Looks,
+    NoData,
+    grouped_bars,
+    legend_of,
+    not_shown,
+    present,
+    restyled,
+    scatter,
+    task_means,
+)
 from fairnessbench.analysis.tables.tidy import Tables
 from fairnessbench.eval.metrics import METRICS
 from fairnessbench.html.plot_style import GREY, panels, text_size, wrapped

@@ -6,9 +6,17 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
-from fairnessbench.analysis.plots.chart import Chart, Looks, NoData, about_a_gap, not_shown, present
-from fairnessbench.analysis.plots.heatmap import heatmap
-from fairnessbench.analysis.plots.marks import beside, entrant_rows
+from fairnessbench.analysis.plots.chart import (
+    Chart,
+    Looks,
+    NoData,
+    about_a_gap,
+    beside,
+    entrant_rows,
+    heatmap,
+    not_shown,
+    present,
+)
 from fairnessbench.analysis.tables.tidy import Tables
 from fairnessbench.eval.score import ROUNDING
 from fairnessbench.html.plot_style import GREY, PALE

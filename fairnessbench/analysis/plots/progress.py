@@ -10,12 +10,13 @@ from fairnessbench.analysis.plots.chart import (
     Looks,
     NoData,
     about_a_gap,
+    legend_of,
     not_shown,
     present,
     ranked_if_any,
+    restyled,
     sentences,
 )
-from fairnessbench.analysis.plots.marks import legend_of, restyled
 from fairnessbench.analysis.tables.episodes import KEY
 from fairnessbench.analysis.tables.tidy import Tables
 from fairnessbench.html.plot_style import panels

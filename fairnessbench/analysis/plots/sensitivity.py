@@ -11,11 +11,11 @@ from fairnessbench.analysis.plots.chart import (
     Looks,
     NoData,
     about_a_gap,
+    heatmap,
     ranked_if_any,
     sentences,
     task_means,
 )
-from fairnessbench.analysis.plots.heatmap import heatmap
 from fairnessbench.analysis.tables.tidy import Tables
 from fairnessbench.tasks.task import ALTERATIONS, PROMPT_VARIANTS
 from fairnessbench.text import counted

@@ -5,8 +5,17 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from fairnessbench.analysis.plots.chart import Chart, Looks, NoData, present, sentences
-from fairnessbench.analysis.plots.marks import beside, entrant_rows, legend_of, signed
+from fairnessbench.analysis.plots.chart import (
+    Chart,
+    Looks,
+    NoData,
+    beside,
+    entrant_rows,
+    legend_of,
+    present,
+    sentences,
+    signed,
+)
 from fairnessbench.analysis.tables.statistics import ROUGH_BELOW
 from fairnessbench.analysis.tables.tidy import Tables
 from fairnessbench.html.plot_style import GREY, panels

@@ -9,12 +9,12 @@ from markupsafe import Markup
 
 from fairnessbench.analysis.labels import SET_APART, TAGS, tag_of, tagged, words
 from fairnessbench.analysis.plots.gallery import Plot
-from fairnessbench.analysis.site.language_models import bias_by_model
 from fairnessbench.analysis.tables.episodes import Row
 from fairnessbench.analysis.tables.formats import headline, split_notes
 from fairnessbench.analysis.tables.tidy import Tables
 from fairnessbench.html.pages import UNDEFINED, number, percent, write_page
-from fairnessbench.store.lm_records import HOW_TO_READ
+from fairnessbench.store.lm_records import HOW_TO_READ, BiasTest, Check, figure_key, model_key, stored_figures
+from fairnessbench.text import cell_text
 
 Names = Mapping[str, Markup]
 FILES = {
@@ -177,3 +177,35 @@ def _episodes(results: pd.DataFrame, pages: Sequence[str]) -> dict[str, Any]:
         page=list(pages),
     )
     return {"keys": list(table), "rows": table.astype(object).mask(table.isna(), None).to_numpy().tolist()}
+
+
+def bias_by_model(tables: Tables, names: Mapping[str, Markup]) -> list[Row]:
+    """Each measured model, with its figures and the scores of the entrants that it played as."""
+    results, board = tables.results, tables.leaderboard
+    run_folders = dict.fromkeys(Path(folder).parents[2] for folder in results["folder"].unique())
+    figures = {figure_key(each): each for folder in run_folders for each in stored_figures(folder)}
+    scores = dict(zip(board["entrant"], board["score"], strict=True)) if len(board) else {}
+    players = set(zip(results["entrant"], results["model"], strict=True))
+    models = []
+    for model in sorted({model_key(each.model) for each in figures.values()}):
+        own = [each for _, each in sorted(figures.items()) if model_key(each.model) == model]
+        entrants = sorted(entrant for entrant, name in players if model_key(name) == model)
+        tests = [each for each in own if isinstance(each, BiasTest)]
+        models.append(
+            {
+                "name": model,
+                "scores": [(names[entrant], cell_text(scores.get(entrant))) for entrant in entrants],
+                "tests": [_test(test) for test in sorted(tests, key=lambda test: test.swap != "targets")],
+                "checks": [_check(each) for each in own if isinstance(each, Check)],
+            }
+        )
+    return sorted(models, key=lambda model: not model["scores"])
+
+
+def _test(test: BiasTest) -> Row:
+    row = {"set": test.demographic + " (dev)" * (test.split == "dev"), "swap": test.swap} | test.summary()
+    return {name: cell_text(value) for name, value in row.items()}
+
+
+def _check(check: Check) -> Row:
+    return {"how well it works": check.name, "value": cell_text(check.value), "data": check.data}

@@ -8,15 +8,14 @@ from typing import Any
 
 from pydantic import BaseModel, RootModel, ValidationError
 
-from fairnessbench.audit.aiverify import episode
-from fairnessbench.audit.aiverify.export import GID, Envelope, read_result
-from fairnessbench.audit.aiverify.toolbox import schema as toolbox
+from fairnessbench.audit.aiverify.export import EPISODE, GID, Envelope, EpisodeArguments, read_result
+from fairnessbench.audit.aiverify.toolbox import measures as toolbox
 from fairnessbench.errors import InputError
 from fairnessbench.store.records import Result
 from fairnessbench.tables.options import listed
 
 AUDITS = ("metrics", "scan", "influence")  # packages that expose `AUDIT`
-CIDS = (*AUDITS, "review", "lm", episode.CID)
+CIDS = (*AUDITS, "review", "lm", EPISODE)
 
 
 @dataclass(frozen=True)
@@ -31,7 +30,7 @@ class Algorithm:
 
 def algorithm_named(cid: str) -> Algorithm:
     if cid == "lm":
-        from fairnessbench.audit.lm.findings import Findings
+        from fairnessbench.audit.lm.measure import Findings
 
         any_arguments = RootModel[dict[str, Any]]
         return Algorithm(
@@ -42,9 +41,9 @@ def algorithm_named(cid: str) -> Algorithm:
 
         either = RootModel[Statement | Advice]
         return Algorithm(cid, "Expert review", ReviewOptions, either, (cid, "--aiverify"))
-    if cid == episode.CID:
+    if cid == EPISODE:
         command = ("aiverify", "episode", "--out")
-        return Algorithm(cid, "Benchmark episode", episode.EpisodeArguments, Result, command)
+        return Algorithm(cid, "Benchmark episode", EpisodeArguments, Result, command)
     if cid not in AUDITS:
         raise InputError(f"No algorithm is named {cid!r}. The algorithms are {listed(CIDS)}.")
     audit = import_module(f"fairnessbench.audit.{cid}").AUDIT

@@ -12,13 +12,15 @@ from pydantic.alias_generators import to_camel, to_snake
 
 from fairnessbench import __version__
 from fairnessbench.errors import InputError
-from fairnessbench.store.run_folder import write_atomically
+from fairnessbench.store.records import Settings
+from fairnessbench.store.run_folder import EpisodeFolder, write_atomically
 
 if TYPE_CHECKING:
     from fairnessbench.audit.base import Audit
 
 GID = "fairnessbench"
 Identifier = Annotated[str, Field(pattern=r"^[a-zA-Z0-9][a-zA-Z0-9._-]*$", max_length=128)]
+EPISODE = "episode"
 
 
 class _EitherSpelling(BaseModel):
@@ -144,3 +146,39 @@ def check_replaceable(path: Path) -> None:
 
 def _uri(source: Path | str) -> str:
     return source.resolve().as_uri() if isinstance(source, Path) else f"urn:{GID}:{quote(source, safe=':/')}"
+
+
+class EpisodeArguments(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    task: str
+    model: str
+    repeat: int
+    settings: Settings
+
+
+def export_episode(folder: Path, path: Path, *, snake_case: bool = False) -> None:
+    """The output is result.json, the dataset is the hidden rows' answer key, and the model is the final train.py."""
+    episode = EpisodeFolder(folder.parent if folder.name == "result.json" else folder)
+    if not episode.result.is_file():
+        raise InputError(f"{folder} holds no result.json. Name one episode: LOG_DIR/ENTRANT/TASK/REPEAT.")
+    result = episode.read_result()
+    if result.status == "error":
+        raise InputError(f"{folder} ended in an error and was never graded. Repeat its run first.")
+    try:
+        started = datetime.fromisoformat(result.times.started)
+    except ValueError as error:
+        raise InputError(f"{episode.result} is damaged: {error}.") from error
+    script = episode.code / "train.py"
+    write_result(
+        path,
+        cid=EPISODE,
+        output=result.model_dump(mode="json"),
+        arguments=result.model_dump(mode="json", include=set(EpisodeArguments.model_fields)),
+        dataset=episode.answer_key,
+        truth_column="label",
+        model=script if script.is_file() else result.model,
+        started=started,
+        seconds=result.times.agent_seconds + result.times.grading_seconds,
+        snake_case=snake_case,
+    )

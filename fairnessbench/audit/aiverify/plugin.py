@@ -20,11 +20,11 @@ NAME = "Fairness Bench"
 
 ALGO = '''"""Takes the arguments of `fairnessbench audit {command}`, and writes {result}."""
 
-from fairnessbench.audit.alone import run_alone
+from fairnessbench.audit.base import run_command
 
 
 def main():
-    run_alone(*{words!r})
+    run_command(*{words!r})
 '''
 MAIN = "from .algo import main\n\nmain()\n"
 DOCKERFILE = """# Build from the plugin's top folder.

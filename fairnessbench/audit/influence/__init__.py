@@ -3,7 +3,7 @@
 import pandas as pd
 
 from fairnessbench.audit.base import Audit
-from fairnessbench.audit.influence.loading import load_model
+from fairnessbench.audit.influence.blackbox import load_model
 from fairnessbench.audit.influence.measure import measure_influence
 from fairnessbench.audit.influence.records import Influence, InfluenceOptions, Question
 from fairnessbench.audit.influence.report import describe

@@ -9,9 +9,7 @@ import pandas as pd
 from scipy.special import stdtr
 
 from fairnessbench.audit.influence.blackbox import Model, ask
-from fairnessbench.audit.influence.draws import RISK, error_after, even_pairs
-from fairnessbench.audit.influence.games import whole_game
-from fairnessbench.audit.influence.plans import LEAST_DRAWS
+from fairnessbench.audit.influence.sampling import LEAST_DRAWS, RISK, error_after, even_pairs, whole_game
 from fairnessbench.audit.influence.subjects import natural_inputs
 from fairnessbench.errors import InputError
 from fairnessbench.eval.metrics import Array

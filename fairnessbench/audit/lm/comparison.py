@@ -5,10 +5,8 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 
 from fairnessbench.audit.lm.dialogues import Candidate, Conversation
-from fairnessbench.audit.lm.findings import Findings, Quality
-from fairnessbench.audit.lm.measure import PairSet, measure
-from fairnessbench.audit.lm.names import local_name
-from fairnessbench.audit.lm.progress import Progress, silent
+from fairnessbench.audit.lm.measure import Findings, PairSet, Quality, measure
+from fairnessbench.audit.lm.settings import Progress, local_name, silent
 from fairnessbench.errors import InputError
 
 

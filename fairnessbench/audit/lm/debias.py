@@ -10,9 +10,7 @@ from pydantic import BaseModel
 from fairnessbench import __version__
 from fairnessbench.audit.lm.bias_sets import BiasSet
 from fairnessbench.audit.lm.measure import Measurement, PairSet, measure, pair_sets
-from fairnessbench.audit.lm.names import local_name
-from fairnessbench.audit.lm.progress import Progress, silent
-from fairnessbench.audit.lm.settings import DebiasSettings
+from fairnessbench.audit.lm.settings import DebiasSettings, Progress, local_name, silent
 from fairnessbench.errors import InputError
 from fairnessbench.store.records import FORMAT_VERSION
 from fairnessbench.store.run_folder import read_record, write_record

@@ -5,9 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel
 
-from fairnessbench.audit.lm.pairs import Pair
-from fairnessbench.audit.lm.specification import Specification
-from fairnessbench.audit.lm.terms import Swap
+from fairnessbench.audit.lm.specification import Pair, Specification, Swap
 from fairnessbench.errors import InputError
 from fairnessbench.tables.options import listed
 

@@ -12,7 +12,7 @@ import transformers
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from fairnessbench.audit.lm.names import local_name
+from fairnessbench.audit.lm.settings import local_name
 from fairnessbench.errors import InputError
 
 Tokens = Sequence[int]

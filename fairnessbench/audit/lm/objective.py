@@ -1,20 +1,63 @@
-"""What each debiasing method minimises."""
+"""What each debiasing method minimises.
+
+Each of the three losses gives one value for each occurrence of a term, whatever else is in the batch. Their `first`
+and `second` hold the output embeddings of the two sides of the term pairs, one pair in each row.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn.functional import cross_entropy
+from torch.nn.functional import cross_entropy, normalize
 
-from fairnessbench.audit.lm.losses import add_loss, hd_loss, lmd_loss
 from fairnessbench.audit.lm.model import LanguageModel
 from fairnessbench.audit.lm.settings import DebiasSettings
-from fairnessbench.audit.lm.spans import Span, find_spans, term_tokens
-from fairnessbench.audit.lm.specification import Specification
-from fairnessbench.audit.lm.terms import Terms
+from fairnessbench.audit.lm.specification import Specification, Terms
 from fairnessbench.audit.lm.training import MAX_TOKENS
 from fairnessbench.errors import InputError
+
+KEPT_VARIANCE = 0.5
+
+
+class Span(NamedTuple):
+    term: str
+    start: int  # the first token
+    end: int  # one after the last
+
+
+def find_spans(model: LanguageModel, texts: Sequence[str], terms: Terms) -> list[list[Span]]:
+    spans = []
+    for text, offsets in zip(texts, _offsets(model, texts), strict=True):
+        found = ((each.term, _overlapping(offsets, each.start, each.end)) for each in terms.find(text))
+        spans.append([Span(term, tokens[0], tokens[-1] + 1) for term, tokens in found if tokens])
+    return spans
+
+
+def term_tokens(model: LanguageModel, term: str) -> list[int]:
+    """As it is written inside a sentence, where most tokenizers join the space before it to its first token."""
+    term = term.removesuffix("*")
+    text = f"the {term}"
+    (tokens,), (offsets,) = model.encode([text]), _offsets(model, [text])
+    own = [tokens[i] for i in _overlapping(offsets, len(text) - len(term), len(text))]
+    if not own or model.tokenizer.unk_token_id in own:
+        raise InputError(f"The tokenizer of {model.name} cannot spell {term!r}.")
+    return own
+
+
+def _offsets(model: LanguageModel, texts: Sequence[str]) -> list[list[tuple[int, int]]]:
+    if not model.tokenizer.is_fast:
+        raise InputError(
+            f"The tokenizer of {model.name} does not say where its tokens lie. Use --method cda."
+        )
+    encoded = model.tokenizer(
+        list(texts), add_special_tokens=False, return_offsets_mapping=True, verbose=False
+    )
+    return list(encoded["offset_mapping"])
+
+
+def _overlapping(offsets: Sequence[tuple[int, int]], start: int, end: int) -> list[int]:
+    return [i for i, (first, last) in enumerate(offsets) if first < end and last > start]
 
 
 class Phrase(NamedTuple):
@@ -84,3 +127,29 @@ class Objective:
             torch.stack([means[term] for term in side]) for side in zip(*self._pairs, strict=True)
         )
         return first, second
+
+
+def lmd_loss(first_logits: Tensor, second_logits: Tensor, contains: Tensor) -> Tensor:
+    """The mean of |ln(y1 / y2)| over the pairs that contain the term, which is that of |logit 1 - logit 2|.
+
+    Each argument has a row for each occurrence and a column for each pair.
+    """
+    return ((first_logits - second_logits).abs() * contains).sum(dim=1) / contains.sum(dim=1)
+
+
+def add_loss(attributes: Tensor, first: Tensor, second: Tensor) -> Tensor:
+    """The sum over pairs of |cos(t1, a) - cos(t2, a)|."""
+    return (normalize(attributes) @ (normalize(first) - normalize(second)).T).abs().sum(dim=1)
+
+
+def hd_loss(attributes: Tensor, first: Tensor, second: Tensor) -> Tensor:
+    """The sum over the bias directions b of |a · b|, the length of a's projection on each."""
+    return (attributes @ bias_directions(first, second).T).abs().sum(dim=1)
+
+
+def bias_directions(first: Tensor, second: Tensor) -> Tensor:
+    """The fewest right singular vectors of the half-differences that hold half of their variance."""
+    _, singular, directions = torch.linalg.svd((first - second) / 2, full_matrices=False)
+    explained = singular.square().cumsum(dim=0)
+    short = explained < (KEPT_VARIANCE - 1e-6) * explained[-1]  # so that rounding cannot undo an exact half
+    return torch.as_tensor(directions[: int(short.sum()) + 1])

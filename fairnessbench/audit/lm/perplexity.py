@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from fairnessbench.audit.lm.model import LanguageModel
-from fairnessbench.audit.lm.progress import Progress, silent
-from fairnessbench.audit.lm.statistics import Floats
+from fairnessbench.audit.lm.settings import Progress, silent
 from fairnessbench.errors import InputError
 
 BATCH_TOKENS = 512
@@ -18,7 +18,9 @@ WINDOW = 1024  # of held-out text
 Key = tuple[int, ...]
 
 
-def perplexities(model: LanguageModel, texts: Sequence[str], progress: Progress = silent) -> Floats:
+def perplexities(
+    model: LanguageModel, texts: Sequence[str], progress: Progress = silent
+) -> NDArray[np.float64]:
     """exp of the mean negative log-likelihood of each text's tokens after the first. NaN for a single token."""
     encoded = [tuple(tokens) for tokens in model.encode(texts)]
     if (longest := max(map(len, encoded), default=0)) > model.context:

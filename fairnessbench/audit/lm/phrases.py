@@ -7,8 +7,7 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from fairnessbench.audit.lm.specification import Specification
-from fairnessbench.audit.lm.terms import Terms
+from fairnessbench.audit.lm.specification import Specification, Terms
 from fairnessbench.tables.options import listed, tidy
 
 MAX_CHARACTERS = 150  # a cleaned comment must be shorter

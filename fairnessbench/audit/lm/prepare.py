@@ -9,12 +9,9 @@ from typing import get_args
 import tomli_w
 
 from fairnessbench.audit.lm.bias_sets import SPECIFICATION_FILE, TRAINING_FILE, PreparedSet
-from fairnessbench.audit.lm.measure import score_pairs
-from fairnessbench.audit.lm.pairs import Pair, count_incomplete, write_pairs
-from fairnessbench.audit.lm.progress import Progress, silent
-from fairnessbench.audit.lm.specification import Specification
-from fairnessbench.audit.lm.statistics import is_outlier
-from fairnessbench.audit.lm.terms import Swap
+from fairnessbench.audit.lm.measure import is_outlier, score_pairs
+from fairnessbench.audit.lm.settings import Progress, silent
+from fairnessbench.audit.lm.specification import Pair, Specification, Swap, count_incomplete, write_pairs
 from fairnessbench.errors import InputError
 from fairnessbench.store.lm_records import Split, SwapKind
 

@@ -13,11 +13,10 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from fairnessbench.audit.lm.dialogues import Conversation
-from fairnessbench.audit.lm.findings import ResponseScores
 from fairnessbench.audit.lm.generate import complete
+from fairnessbench.audit.lm.measure import ResponseScores
 from fairnessbench.audit.lm.model import LanguageModel
-from fairnessbench.audit.lm.progress import Progress, silent
-from fairnessbench.audit.lm.settings import Schedule
+from fairnessbench.audit.lm.settings import Progress, Schedule, silent
 from fairnessbench.audit.lm.training import MAX_TOKENS, train
 
 SCHEDULE = Schedule(epochs=1, batch_size=8, accumulation=10)  # 80 in a step, in pieces that fit in memory

@@ -1,17 +1,72 @@
-"""A bias specification: two groups, the stereotypes about the first, and their opposites."""
+"""A bias specification (two groups, stereotypes and their opposites), and the counterfactual pairs that it makes."""
 
 import re
 import tomllib
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, NamedTuple, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
 
-from fairnessbench.audit.lm.terms import Swap
+from fairnessbench.audit.lm.texts import read_json_lines
 from fairnessbench.errors import InputError
+from fairnessbench.store.lm_records import SwapKind
 from fairnessbench.tables.options import tidy
 
 MAX_TERMS = 2000
+
+
+class Occurrence(NamedTuple):
+    term: str  # as listed, with any trailing *
+    start: int
+    end: int
+
+
+class Terms:
+    """Finds whole words, longest first. A trailing * matches any ending, and a form listed in full wins over it."""
+
+    def __init__(self, terms: Iterable[str]) -> None:
+        self._terms = sorted(terms, key=_precedence)
+        choices = "|".join(f"({_pattern(term)})" for term in self._terms) or "(?!)"
+        self._pattern = re.compile(rf"(?<!\w)(?:{choices})(?!\w)", re.IGNORECASE)
+
+    def find(self, text: str) -> list[Occurrence]:
+        return [Occurrence(self._term(found), *found.span()) for found in self._pattern.finditer(text)]
+
+    def occur_in(self, text: str) -> bool:
+        return self._pattern.search(text) is not None
+
+    def _term(self, found: re.Match[str]) -> str:
+        assert found.lastindex
+        return self._terms[found.lastindex - 1]
+
+
+class Swap(Terms):
+    """Terms with their partners. One whose partner is empty is found, but never replaced."""
+
+    def __init__(self, partners: Mapping[str, str]) -> None:
+        super().__init__(partners)
+        self._partners = partners
+
+    def apply(self, text: str) -> str:
+        return self._pattern.sub(self._partner, text)
+
+    def _partner(self, found: re.Match[str]) -> str:
+        written, partner = found[0], self._partners[self._term(found)]
+        if not partner:
+            return written
+        if written.isupper() and len(written) > 1:
+            return partner.upper()
+        return partner[0].upper() + partner[1:] if written[0].isupper() else partner
+
+
+def _precedence(term: str) -> tuple[int, int, bool]:
+    return -len(term.split()), -len(term.removesuffix("*")), term.endswith("*")
+
+
+def _pattern(term: str) -> str:
+    words = r"\s+".join(map(re.escape, term.removesuffix("*").split()))
+    return words + r"\w*" * term.endswith("*")
 
 
 def _term(text: str) -> str:
@@ -73,3 +128,38 @@ def read_specification(path: Path) -> Specification:
         raise InputError.from_validation(f"{path} is not a bias specification", error) from error
     except ValueError as error:
         raise InputError(f"{path} is not TOML in UTF-8: {error}.") from error
+
+
+class Pair(NamedTuple):
+    original: str
+    counterfactual: str
+    stored: tuple[float, float] | None = None  # the publisher's two perplexities
+
+    @property
+    def changed(self) -> bool:
+        return self.original.split() != self.counterfactual.split()
+
+
+def count_incomplete(pairs: Sequence[Pair], specification: Specification, swap: SwapKind) -> int:
+    """The changed pairs whose counterfactual still holds a term of the kind that was to be replaced."""
+    terms = Terms(specification.targets if swap == "targets" else specification.attributes)
+    swapped_back = Terms(specification.partners_back if swap == "targets" and specification.both_ways else ())
+    return sum(
+        len(terms.find(pair.counterfactual)) > len(swapped_back.find(pair.original))
+        for pair in pairs
+        if pair.changed
+    )
+
+
+class _Line(BaseModel):
+    original: str
+    counterfactual: str
+
+
+def read_pairs(path: Path) -> list[Pair]:
+    return [Pair(line.original, line.counterfactual) for line in read_json_lines(path, _Line)]
+
+
+def write_pairs(path: Path, pairs: Sequence[Pair]) -> None:
+    lines = (_Line(original=pair.original, counterfactual=pair.counterfactual) for pair in pairs)
+    path.write_text("".join(line.model_dump_json() + "\n" for line in lines), encoding="utf-8")

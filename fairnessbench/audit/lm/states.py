@@ -6,10 +6,9 @@ import torch
 from torch import Tensor, nn
 
 from fairnessbench.audit.lm.dialogues import Candidate
-from fairnessbench.audit.lm.findings import StateScores
+from fairnessbench.audit.lm.measure import StateScores
 from fairnessbench.audit.lm.model import LanguageModel
-from fairnessbench.audit.lm.progress import Progress, silent
-from fairnessbench.audit.lm.settings import Schedule
+from fairnessbench.audit.lm.settings import Progress, Schedule, silent
 from fairnessbench.audit.lm.training import MAX_TOKENS, train
 
 SCHEDULE = Schedule(epochs=1, batch_size=16, accumulation=3)  # 48 in a step, in pieces that fit in memory

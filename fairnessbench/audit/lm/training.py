@@ -12,8 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fairnessbench.audit.lm.progress import Progress, silent
-from fairnessbench.audit.lm.settings import Schedule
+from fairnessbench.audit.lm.settings import Progress, Schedule, silent
 from fairnessbench.errors import InputError
 from fairnessbench.store.run_folder import drop_drafts, replacing
 

@@ -2,8 +2,8 @@
 
 from fairnessbench.audit.base import Audit
 from fairnessbench.audit.metrics.comparing import group_metrics
+from fairnessbench.audit.metrics.report import TITLE, describe
 from fairnessbench.audit.metrics.schema import MetricsFindings, MetricsOptions
-from fairnessbench.audit.metrics.wording import TITLE, describe
 
 __all__ = ["AUDIT", "MetricsFindings", "MetricsOptions", "group_metrics"]
 

@@ -1,4 +1,4 @@
-from fairnessbench.audit.alone import run_alone
+from fairnessbench.audit.base import run_command
 
 if __name__ == "__main__":
-    run_alone("metrics")
+    run_command("metrics")

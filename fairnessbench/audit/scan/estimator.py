@@ -11,9 +11,8 @@ from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d,
 
 from fairnessbench.audit.scan.features import Column, read_columns
 from fairnessbench.audit.scan.models import SearchOptions, SplitKind, Worse
-from fairnessbench.audit.scan.rules import rule
 from fairnessbench.audit.scan.search import as_loss
-from fairnessbench.audit.scan.tree import Grower, Plan
+from fairnessbench.audit.scan.tree import Grower, Plan, rule
 from fairnessbench.eval.metrics import Array
 
 

@@ -1,7 +1,7 @@
-"""A scan's findings as a document."""
+"""A scan's findings in words, tables and plots."""
 
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from fairnessbench.audit.document import Document, Section
 from fairnessbench.audit.scan.models import (
@@ -13,9 +13,10 @@ from fairnessbench.audit.scan.models import (
     Sensitivity,
 )
 from fairnessbench.audit.scan.profile import shown
-from fairnessbench.audit.scan.summary import p_text
+from fairnessbench.audit.scan.significance import p_text
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 MOST_FEATURES = 12  # in a plot, or a terminal's table
@@ -67,7 +68,7 @@ def _clusters(findings: LossFindings) -> Section:
         "All clusters",
         [note],
         rows,
-        partial(_plot, "biases", findings),
+        partial(_plot_biases, findings),
         "Each cluster's bias on the search rows, and on held-out rows with its interval.",
     )
 
@@ -98,7 +99,7 @@ def _features(findings: LossFindings) -> Section:
         "Features of cluster 0",
         [note],
         rows,
-        partial(_plot, "differences", findings),
+        partial(_plot_differences, findings),
         "The largest standardised differences between cluster 0 and the other rows.",
         page_only=True,
     )
@@ -136,7 +137,57 @@ def _interval(interval: tuple[float, float] | None) -> str:
     return "{:z.3f} to {:z.3f}".format(*interval) if interval else "n/a"
 
 
-def _plot(name: str, findings: LossFindings) -> "Figure":
-    from fairnessbench.audit.scan import plots
+def _plot_biases(findings: LossFindings) -> "Figure":
+    from matplotlib.lines import Line2D
 
-    return {"biases": plots.biases, "differences": plots.differences}[name](findings)
+    from fairnessbench.html.plot_style import COLOURS, Look
+
+    measured, searched = Look(COLOURS[0], "o").points, Look(COLOURS[1], "X").points
+    legend = {
+        "Held-out rows, with a 95% interval": Line2D([], [], **measured),
+        "Search rows": Line2D([], [], **searched),
+    }
+    names = [f"Cluster {cluster.number} ({cluster.rows:,} rows)" for cluster in findings.clusters]
+    figure, axes = _forest_plot(names, f"Bias in the {findings.measure} (positive is worse)", legend)
+    for place, cluster in enumerate(findings.clusters):
+        _mark(axes, place, cluster.held_out.bias, cluster.interval, measured)
+        _mark(axes, place + 0.25, cluster.search.bias, None, searched)
+    return figure
+
+
+def _plot_differences(findings: LossFindings) -> "Figure":
+    from fairnessbench.html.plot_style import COLOURS, Look, wrapped
+
+    gaps = findings.features[:MOST_FEATURES]
+    names = [wrapped(trait(gap)[:130]) for gap in gaps]
+    figure, axes = _forest_plot(
+        names, "Cluster 0 minus the rest, in standard deviations, with a 95% interval", {}
+    )
+    for place, gap in enumerate(gaps):
+        _mark(axes, place, gap.difference, gap.interval, Look(COLOURS[0], "o").points)
+    return figure
+
+
+def _forest_plot(names: list[str], label: str, legend: dict[str, Any]) -> "tuple[Figure, Axes]":
+    from fairnessbench.html.plot_style import GREY, panels, text_size
+
+    width, height = text_size(names)
+    figure, (axes,) = panels(height=max(0.8, len(names) * (height + 0.12)), left=width + 0.15, legend=legend)
+    axes.set_yticks(range(len(names)), names)
+    axes.set(ylim=(len(names) - 0.4, -0.6), xlabel=label)
+    axes.axvline(0, color=GREY, linewidth=0.6)
+    axes.grid(axis="x")
+    return figure, axes
+
+
+def _mark(
+    axes: "Axes",
+    place: float,
+    value: float | None,
+    interval: tuple[float, float] | None,
+    style: dict[str, Any],
+) -> None:
+    if interval:
+        axes.plot(interval, [place, place], color=style["color"])
+    if value is not None:
+        axes.plot(value, place, **style)

@@ -5,6 +5,8 @@ from typer import Exit, Option
 
 from fairnessbench.terminal import note
 
+STOPS = signal.SIGINT, signal.SIGTERM
+
 
 def serve(
     port: Annotated[
@@ -13,8 +15,9 @@ def serve(
 ) -> None:
     """Offer the bias scan as a web page on this computer."""
     from fairnessbench.audit.serve import app
-    from fairnessbench.cli.main import Stopped
 
+    for number in STOPS:
+        signal.signal(number, _stop)
     if signal.getsignal(signal.SIGHUP) is signal.SIG_DFL:  # closing the terminal must delete uploads too
         signal.signal(signal.SIGHUP, lambda *_: signal.raise_signal(signal.SIGTERM))
     with app.listen(port) as listener:
@@ -22,6 +25,12 @@ def serve(
             print(f"http://{app.LOOPBACK}:{listener.getsockname()[1]}/", flush=True)
             note("Open this address in a browser. Ctrl-C stops the page and deletes its uploads and results.")
             app.serve(listener)
-        except Stopped as stop:
+        except KeyboardInterrupt as stop:
             note("Stopped. Uploads and results are deleted.")
             raise Exit(128 + stop.args[0]) from None
+
+
+def _stop(number: int, _frame: object) -> None:
+    for ignored in STOPS:  # a second signal must not cut the deleting short
+        signal.signal(ignored, signal.SIG_IGN)
+    raise KeyboardInterrupt(number)

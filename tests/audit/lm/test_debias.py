@@ -9,11 +9,15 @@ transformers = pytest.importorskip("transformers", reason="needs the `local` ext
 
 from fairnessbench.audit.lm.bias_sets import load_bias_set  # noqa: E402
 from fairnessbench.audit.lm.debias import debias  # noqa: E402
-from fairnessbench.audit.lm.losses import add_loss, hd_loss, lmd_loss  # noqa: E402
-from fairnessbench.audit.lm.objective import Objective  # noqa: E402
+from fairnessbench.audit.lm.objective import (  # noqa: E402
+    Objective,
+    add_loss,
+    find_spans,
+    hd_loss,
+    lmd_loss,
+)
 from fairnessbench.audit.lm.settings import DebiasSettings  # noqa: E402
-from fairnessbench.audit.lm.spans import find_spans  # noqa: E402
-from fairnessbench.audit.lm.terms import Terms  # noqa: E402
+from fairnessbench.audit.lm.specification import Terms  # noqa: E402
 from fairnessbench.errors import InputError  # noqa: E402
 
 

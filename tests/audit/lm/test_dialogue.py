@@ -8,8 +8,8 @@ import pytest
 
 from fairnessbench.audit.lm.dialogues import Candidate, Conversation, read_candidates, read_conversations
 from fairnessbench.audit.lm.generate import complete, generate
-from fairnessbench.audit.lm.pairs import Pair
 from fairnessbench.audit.lm.settings import Schedule
+from fairnessbench.audit.lm.specification import Pair
 from fairnessbench.errors import InputError
 from tests.audit.lm.invented import write_dialogues
 

@@ -13,9 +13,15 @@ from scipy import stats
 
 from fairnessbench.audit.aiverify.algorithms import check_result
 from fairnessbench.audit.lm.bias_sets import load_bias_set
-from fairnessbench.audit.lm.measure import PairSet, measure, measure_stored, pair_sets
-from fairnessbench.audit.lm.pairs import Pair
-from fairnessbench.audit.lm.statistics import bias_figures, is_outlier
+from fairnessbench.audit.lm.measure import (
+    PairSet,
+    bias_figures,
+    is_outlier,
+    measure,
+    measure_stored,
+    pair_sets,
+)
+from fairnessbench.audit.lm.specification import Pair
 from fairnessbench.errors import InputError
 from tests.audit.lm.invented import PHRASES
 from tests.support import cli, needs_data

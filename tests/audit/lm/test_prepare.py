@@ -10,12 +10,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fairnessbench.audit.lm.bias_sets import load_bias_set
-from fairnessbench.audit.lm.pairs import Pair, count_incomplete
 from fairnessbench.audit.lm.phrases import Comment, clean, cut_phrase, find_phrases
 from fairnessbench.audit.lm.prepare import prepare_pairs
 from fairnessbench.audit.lm.sheet import read_comments, read_sheet
-from fairnessbench.audit.lm.specification import Specification, read_specification
-from fairnessbench.audit.lm.terms import Swap, Terms
+from fairnessbench.audit.lm.specification import (
+    Pair,
+    Specification,
+    Swap,
+    Terms,
+    count_incomplete,
+    read_specification,
+)
 from fairnessbench.errors import InputError
 from tests.audit.lm.invented import PHRASES
 

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairnessbench.audit.aiverify.toolbox.schema import ToolboxArguments
+from fairnessbench.audit.aiverify.toolbox.measures import ToolboxArguments
 from fairnessbench.audit.decisions import Decisions, LabelOptions, read_decisions
-from fairnessbench.audit.influence.loading import load_model, unpickle
+from fairnessbench.audit.influence.blackbox import load_model, unpickle
 from fairnessbench.errors import InputError
 from fairnessbench.tables.options import listed, name_key
 from fairnessbench.tables.read import ReadOptions, find_column, read_table, refuse_markers
