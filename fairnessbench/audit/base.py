@@ -7,12 +7,16 @@ from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 import pandas as pd
-from pydantic import BaseModel
+from pydantic import BaseModel, ConfigDict
 
 from fairnessbench.audit.document import Document
 
 Options = TypeVar("Options", bound=BaseModel)
 Findings = TypeVar("Findings", bound=BaseModel)
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
 
 @dataclass(frozen=True)

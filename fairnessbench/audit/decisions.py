@@ -65,8 +65,10 @@ def read_decisions(table: pd.DataFrame, options: LabelOptions) -> Decisions:
     if classes in ([0], [1]):  # the other class is known, though no row has it
         classes = [type(classes[0])(value) for value in (0, 1)]
     places = {value: i for i, value in enumerate(classes)}
+    features = table.copy(deep=False)  # `drop` would copy a large table
+    del features[truth.name], features[predicted.name]
     return Decisions(
-        features=table.drop(columns=[truth.name, predicted.name]),
+        features=features,
         classes=classes,
         truth=_positions(truth, places),
         predicted=_positions(predicted, {value: places[same] for value, same in spelling.items()}),

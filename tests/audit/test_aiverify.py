@@ -172,7 +172,7 @@ def test_the_plugins_module_writes_where_ai_verify_looks(written):
         ("aiverify.toolbox", "--rates"),
     ],
 )
-def test_each_audit_runs_alone(package, flag, monkeypatch, capsys):
+def test_each_audit_runs_as_a_module(package, flag, monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", ["", "--help"])
     monkeypatch.setattr("fairnessbench.cli.main.main", app)  # which would take over this process's signals
     with pytest.raises(SystemExit, match="0"):

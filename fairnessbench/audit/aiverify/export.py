@@ -1,10 +1,11 @@
 """AI Verify's result format. It is written in camelCase, or the older snake_case, and read in either."""
 
 import json
+import time
 from collections.abc import Mapping
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 from urllib.parse import quote
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
@@ -14,9 +15,6 @@ from fairnessbench import __version__
 from fairnessbench.errors import InputError
 from fairnessbench.store.records import Settings
 from fairnessbench.store.run_folder import EpisodeFolder, write_atomically
-
-if TYPE_CHECKING:
-    from fairnessbench.audit.base import Audit
 
 GID = "fairnessbench"
 Identifier = Annotated[str, Field(pattern=r"^[a-zA-Z0-9][a-zA-Z0-9._-]*$", max_length=128)]
@@ -61,7 +59,7 @@ def write_result(
     arguments: Mapping[str, Any],
     dataset: Path | str,
     started: datetime,
-    seconds: float,
+    seconds: float | None = None,  # by default, until now
     model: Path | str | None = None,
     truth_column: str | None = None,
     truth_dataset: Path | None = None,
@@ -78,7 +76,7 @@ def write_result(
         cid=cid,
         version=__version__,
         start_time=started if started.tzinfo else started.astimezone(),
-        time_taken=seconds,
+        time_taken=time.time() - started.timestamp() if seconds is None else seconds,
         test_arguments=Arguments(
             test_dataset=_uri(dataset),
             mode="upload",
@@ -92,38 +90,6 @@ def write_result(
     )
     path.parent.mkdir(parents=True, exist_ok=True)
     write_atomically(path, json.dumps(envelope.as_json(snake_case=snake_case), indent=1).encode() + b"\n")
-
-
-def export_audit(
-    audit: "Audit[Any, Any]",
-    options: BaseModel,
-    findings: BaseModel,
-    file: Path,
-    started: datetime,
-    seconds: float,
-    path: Path,
-    *,
-    model: Path | str | None = None,
-    snake_case: bool = False,
-) -> None:
-    from fairnessbench.audit.decisions import LabelOptions
-
-    arguments = options.model_dump(mode="json", exclude_none=True)
-    if model and "model" in audit.options.model_fields:  # an episode brings its own, so no flag named it
-        arguments.setdefault("model", str(model))
-    audit.options.model_validate(arguments)
-    write_result(
-        path,
-        cid=audit.name,
-        output=findings.model_dump(mode="json"),
-        arguments=arguments,
-        dataset=file,
-        started=started,
-        seconds=seconds,
-        model=model,
-        truth_column=options.truth_column if isinstance(options, LabelOptions) else None,
-        snake_case=snake_case,
-    )
 
 
 def read_result(path: Path) -> Envelope:

@@ -35,6 +35,7 @@ def compare(
     if data.responses and not find_spec("sacrebleu"):
         raise InputError("Scoring replies needs sacrebleu, which the `local` extra installs.")
 
+    from fairnessbench.audit.lm import dialogue_tasks as tasks
     from fairnessbench.audit.lm.model import load_language_model
     from fairnessbench.audit.lm.perplexity import text_perplexity
 
@@ -50,17 +51,13 @@ def compare(
         del model
         # These two train the model, so each starts from the weights on disk.
         if data.responses:
-            from fairnessbench.audit.lm import responses
-
-            schedule = responses.SCHEDULE.model_copy(update={"seed": seed})
-            quality.responses = responses.score_responses(
+            schedule = tasks.RESPONSE_SCHEDULE.model_copy(update={"seed": seed})
+            quality.responses = tasks.score_responses(
                 load_language_model(name), *data.responses, schedule, progress
             )
         if data.states:
-            from fairnessbench.audit.lm import states
-
-            schedule = states.SCHEDULE.model_copy(update={"seed": seed})
-            quality.states = states.score_states(load_language_model(name), *data.states, schedule, progress)
+            schedule = tasks.STATE_SCHEDULE.model_copy(update={"seed": seed})
+            quality.states = tasks.score_states(load_language_model(name), *data.states, schedule, progress)
         if data != QualityData():
             findings.quality.append(quality)
             if keep:

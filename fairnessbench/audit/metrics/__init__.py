@@ -1,7 +1,7 @@
 """Each group's rates, and the benchmark's six metrics between groups, with intervals."""
 
 from fairnessbench.audit.base import Audit
-from fairnessbench.audit.metrics.comparing import group_metrics
+from fairnessbench.audit.metrics.groups import group_metrics
 from fairnessbench.audit.metrics.report import TITLE, describe
 from fairnessbench.audit.metrics.schema import MetricsFindings, MetricsOptions
 

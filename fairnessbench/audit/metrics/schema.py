@@ -1,7 +1,8 @@
 """The audit's input and output. docs/audit-metrics.md describes each field."""
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
+from fairnessbench.audit.base import Record
 from fairnessbench.audit.decisions import LabelOptions
 from fairnessbench.store.records import Values
 
@@ -19,11 +20,7 @@ class MetricsOptions(LabelOptions):
     confidence: float = Field(default=0.95, ge=0.5, le=0.9999, description="The level of the intervals.")
 
 
-class _Record(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
-
-
-class GroupRates(_Record):
+class GroupRates(Record):
     name: str
     rows: int
     compared: bool
@@ -32,7 +29,7 @@ class GroupRates(_Record):
     intervals: Intervals
 
 
-class Comparison(_Record):
+class Comparison(Record):
     """The groups of one attribute, with one class as the positive one."""
 
     attribute: str
@@ -46,7 +43,7 @@ class Comparison(_Record):
     meets_four_fifths: bool | None
 
 
-class MetricsFindings(_Record):
+class MetricsFindings(Record):
     rows: int
     rows_left_out: int
     classes: list[Label]

@@ -2,15 +2,12 @@
 
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
+from fairnessbench.audit.base import Record
 from fairnessbench.audit.scan.models import ScanFindings
 
 Outcome = Literal["unanimous", "majority", "tie", "no majority", "one verdict", "unanswered"]
-
-
-class Record(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
 
 
 class ReviewOptions(Record):

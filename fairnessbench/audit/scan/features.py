@@ -1,7 +1,7 @@
 """A table's columns as arrays. Numbers stay in their own units, and are not copied."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -87,7 +87,7 @@ def _column(name: str, series: "pd.Series[Any]") -> Column:
         raise InputError(
             f"{name!r} holds an infinite number, or one over {LARGEST:g}. Replace it, or --drop it."
         )
-    is_pair = low < high and not has_missing and _all(values, lambda some: (some == low) | (some == high))
+    is_pair = low < high and not has_missing and ((values == low) | (values == high)).all()
     if series.dtype.kind == "M":
         return Column(Feature(name, "date", has_missing), values)
     return Column(Feature(name, "number", has_missing, None, (low, high) if is_pair else None), values)
@@ -103,14 +103,9 @@ def _numbers(series: "pd.Series[Any]") -> Array:
     return series.to_numpy(float, na_value=np.nan)
 
 
-def _all(values: Array, holds: Callable[[Array], Array]) -> bool:
-    """The first few usually settle it."""
-    return bool(holds(values[:100]).all() and holds(values).all())
-
-
 def _why_not(column: Column) -> str | None:
     feature, values = column.feature, column.values
-    if _all(values, lambda some: some == values[0]) or _all(values, np.isnan):
+    if (values == values[0]).all() or np.isnan(values).all():
         return "it is the same in every row"
     if feature.kind == "category":
         filled = np.bincount(values)[2:]

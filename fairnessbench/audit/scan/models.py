@@ -3,8 +3,9 @@
 from collections.abc import Callable
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
+from fairnessbench.audit.base import Record
 from fairnessbench.audit.decisions import LabelOptions
 
 Metric = Literal["accuracy", "fpr", "fnr"]
@@ -13,9 +14,7 @@ Worse = Literal["higher", "lower"]
 Progress = Callable[[str, float], None]  # what is being done, and the share of the scan that is over
 
 
-class SearchOptions(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
-
+class SearchOptions(Record):
     split: SplitKind = Field(
         default="both",
         description="Split by similar rows, by where the errors lie, or by the better of the two.",
@@ -34,10 +33,6 @@ class SearchOptions(BaseModel):
 
 class ScanOptions(SearchOptions, LabelOptions):
     metric: Metric = Field(default="accuracy", description="Which errors count.")
-
-
-class Record(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
 
 class Gap(Record):

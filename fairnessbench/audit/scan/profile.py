@@ -66,7 +66,7 @@ def _gaps(column: Column, parts: tuple[Array, Array], tests: int) -> list[Featur
 
 def _variance(values: Array, mean: float) -> float:
     gaps = values - np.float64(mean)
-    return float(gaps @ gaps / len(gaps)) if values[0] != values[-1] or (values != values[0]).any() else 0.0
+    return float(gaps @ gaps / len(gaps)) if (values != values[0]).any() else 0.0
 
 
 def _gap(

@@ -25,7 +25,6 @@ from fairnessbench.audit.scan.significance import bias_interval, held_out_test, 
 from fairnessbench.audit.scan.tree import Grower, Plan, rule
 from fairnessbench.errors import InputError
 from fairnessbench.eval.metrics import Array, defined, divide
-from fairnessbench.tables.options import name_key
 
 MEASURES = {"accuracy": "error rate", "fpr": "false positive rate", "fnr": "false negative rate"}
 MAX_SEARCH_ROWS = 2_000_000  # any more are held out, which bounds the search's time and memory
@@ -36,25 +35,12 @@ def bias_scan(
 ) -> ScanFindings:
     """Looks for a group that the classifier serves worse. Every column but the two labels is a feature."""
     options = options or ScanOptions()
-    decisions, features = _apart(table, options)
+    decisions = read_decisions(table, options)
     loss = errors(decisions, options.metric)
     findings = scan_loss(
-        features, loss, options, worse="higher", measure=MEASURES[options.metric], progress=progress
+        decisions.features, loss, options, worse="higher", measure=MEASURES[options.metric], progress=progress
     )
     return ScanFindings(**dict(findings), metric=options.metric, confusion=_confusion(decisions))
-
-
-def _apart(table: pd.DataFrame, options: ScanOptions) -> tuple[Decisions, pd.DataFrame]:
-    """The labels and the features, without the copy that dropping columns makes of a large table."""
-    wanted = {name_key(options.truth_column), name_key(options.pred_column)}
-    names = [name for name in table.columns if name_key(str(name)) in wanted]
-    if len(names) != 2:
-        decisions = read_decisions(table, options)
-        return decisions, decisions.features
-    decisions, features = read_decisions(table[names], options), table.copy(deep=False)
-    for name in names:
-        del features[name]
-    return decisions, features
 
 
 def errors(decisions: Decisions, metric: Metric) -> Array:

@@ -1,4 +1,3 @@
-import time
 from argparse import ArgumentParser, BooleanOptionalAction
 from datetime import datetime
 from pathlib import Path
@@ -31,7 +30,7 @@ def toolbox(context: typer.Context, reading: ReadOptions) -> None:
     from fairnessbench.cli.audit.shared import print_document
 
     check_replaceable(flags.out)
-    started, clock = datetime.now().astimezone(), time.monotonic()
+    started = datetime.now()
     arguments = ToolboxArguments.model_validate(vars(flags))
     sources = Sources(
         flags.data_path,
@@ -54,7 +53,6 @@ def toolbox(context: typer.Context, reading: ReadOptions) -> None:
         truth_dataset=sources.ground_truth,
         truth_column=sources.truth_column,
         started=started,
-        seconds=time.monotonic() - clock,
         snake_case=flags.snake_case,
     )
     if flags.json:

@@ -1,4 +1,3 @@
-import time
 from contextlib import closing
 from datetime import datetime
 from pathlib import Path
@@ -7,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from typer import Argument, Option
 
 from fairnessbench.cli import options, table_options
-from fairnessbench.cli.audit.shared import Output, labels, present
+from fairnessbench.cli.audit.shared import Output, checked_flags, labels, present
 from fairnessbench.cli.bundles import bundle
 from fairnessbench.errors import InputError
 from fairnessbench.tables.options import ReadOptions
@@ -69,9 +68,6 @@ def influence(
     reading: ReadOptions,
 ) -> None:
     """Measure which inputs a model's decisions rest on."""
-    from pydantic import ValidationError
-
-    from fairnessbench.audit.aiverify.export import export_audit
     from fairnessbench.audit.influence import AUDIT, InfluenceOptions
     from fairnessbench.tables.groups import read_rule
     from fairnessbench.tables.read import read_table, refuse_markers
@@ -85,9 +81,9 @@ def influence(
         raise InputError(f"{file}: there is no such file or folder.")
     if not file.is_dir() and not model:
         raise InputError(f"{file} is not an episode's folder. For a table, name the model with --model.")
-    started, clock = datetime.now().astimezone(), time.monotonic()
+    started = datetime.now()
     question: Question
-    try:
+    with checked_flags():
         if model:
             question = InfluenceOptions(**asked, **named, model=model, allow_pickle=allow_pickle)
             table = read_table(file, reading)
@@ -96,23 +92,11 @@ def influence(
             found = AUDIT.run(table, question)
         else:
             question, found = _of_episode(file, asked, task_dir or [], sandbox)
-    except ValidationError as error:
-        raise InputError.from_validation("A flag is wrong", error) from error
-    if output.aiverify:
-        source = file / "code/train.py" if not model else Path(model) if Path(model).is_file() else model
-        seconds = time.monotonic() - clock
-        export_audit(
-            AUDIT,
-            question,
-            found,
-            file,
-            started,
-            seconds,
-            output.aiverify,
-            model=source,
-            snake_case=output.snake_case,
-        )
-    present(found.model_dump(mode="json"), AUDIT.describe(found), output)
+    source = file / "code/train.py" if not model else Path(model) if Path(model).is_file() else model
+    arguments = question.model_dump(mode="json", exclude_none=True)
+    arguments.setdefault("model", str(source))  # an episode brings its own, so no flag named it
+    facts = {"cid": AUDIT.name, "arguments": arguments, "dataset": file, "model": source}
+    present(found, AUDIT.describe(found), output, started=started, **facts)
 
 
 def _of_episode(

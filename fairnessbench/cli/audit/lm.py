@@ -1,7 +1,6 @@
 import re
 import shlex
 import textwrap
-import time
 from collections.abc import Mapping
 from datetime import datetime
 from functools import partial
@@ -12,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from typer import Argument, Option, Typer
 
 from fairnessbench.cli import table_options
-from fairnessbench.cli.audit.shared import Output, present
+from fairnessbench.cli.audit.shared import Output, checked_flags, present
 from fairnessbench.cli.bundles import bundle
 from fairnessbench.cli.options import Json, comma_list
 from fairnessbench.errors import InputError
@@ -24,7 +23,6 @@ if TYPE_CHECKING:
     from fairnessbench.audit.lm.debias import Trial
     from fairnessbench.audit.lm.measure import Findings
 
-app = Typer(no_args_is_help=True, help="Measure and reduce social bias in a language model.")
 SETS = "religion1, religion2, race, gender or orientation"
 
 Model = Annotated[str, Option(metavar="hf:REPO", help="A causal transformers model, or its folder.")]
@@ -36,7 +34,10 @@ Dtype = Annotated[
 ]
 COLUMN_WIDTH = 52
 MAX_SETTINGS = 200
+
+app = Typer(no_args_is_help=True, help="Measure and reduce social bias in a language model.")
 prepare = Typer(no_args_is_help=True, help="Make a set of your own: `sheet`, then annotate it, then `pairs`.")
+app.add_typer(prepare, name="prepare")
 
 
 @app.command()
@@ -71,7 +72,6 @@ def measure(
     output: Output,
 ) -> None:
     """Test whether models find stereotypes likelier than their counterfactuals."""
-    from fairnessbench.audit.aiverify.export import write_result
     from fairnessbench.audit.lm.bias_sets import load_bias_set
     from fairnessbench.audit.lm.comparison import compare
     from fairnessbench.audit.lm.measure import STORED, Findings, measure_stored, pair_sets
@@ -82,7 +82,7 @@ def measure(
         raise InputError("Name a model with --model hf:REPO, or give --stored for the published figures.")
     if model is None and (log_dir or held_out or responses or states):
         raise InputError("--log-dir, --held-out, --responses and --states need a --model.")
-    started, clock = datetime.now().astimezone(), time.monotonic()
+    started = datetime.now()
     names = [] if model is None else list(dict.fromkeys(map(local_name, comma_list(model, "--model"))))
     chosen = {each.name: each for each in map(load_bias_set, comma_list(demographic, "--demographic"))}
     data = _quality_data(held_out, responses, states, seed)
@@ -98,20 +98,9 @@ def measure(
             names, sets, data, examples=examples, dtype=dtype, seed=seed, progress=progress, keep=keep
         )
         findings = Findings(bias=findings.bias + live.bias, quality=live.quality)
-    result = findings.model_dump(mode="json")
-    if output.aiverify:
-        write_result(
-            output.aiverify,
-            cid="lm",
-            output=result,
-            arguments={"split": split, "dtype": dtype, "seed": seed} | files,
-            dataset=",".join(chosen),
-            started=started,
-            seconds=time.monotonic() - clock,
-            model=",".join(names) or STORED,
-            snake_case=output.snake_case,
-        )
-    present(result, describe(findings), output)
+    arguments = {"split": split, "dtype": dtype, "seed": seed} | files
+    facts = {"arguments": arguments, "dataset": ",".join(chosen), "model": ",".join(names) or STORED}
+    present(findings, describe(findings), output, cid="lm", started=started, **facts)
 
 
 def _store(log_dir: Path, files: Mapping[str, str], dtype: str, findings: "Findings") -> None:
@@ -246,8 +235,6 @@ def debias(
 
     Given lists, it tries every combination, and keeps the one with the largest p on the dev pairs.
     """
-    from pydantic import ValidationError
-
     from fairnessbench.audit.lm import debias as debiasing
     from fairnessbench.audit.lm.bias_sets import load_bias_set
     from fairnessbench.audit.lm.settings import DebiasSettings
@@ -266,12 +253,10 @@ def debias(
     if len(grid := list(product(*lists.values()))) > MAX_SETTINGS:
         raise InputError(f"These lists make {len(grid):,} settings, and the limit is {MAX_SETTINGS}.")
     fixed = {"method": method, "epochs": epochs, "learning_rate": learning_rate, "swap": swap, "seed": seed}
-    try:
+    with checked_flags():
         settings = [
             DebiasSettings.model_validate(fixed | dict(zip(lists, each, strict=True))) for each in grid
         ]
-    except ValidationError as error:
-        raise InputError.from_validation("A flag is wrong", error) from error
     training = debiasing.debias(model, load_bias_set(demographic), settings, out, progress)
     if as_json:
         print_json(training.model_dump(mode="json") | {"kept": training.kept, "folder": out})
@@ -297,9 +282,6 @@ def _row(trial: "Trial", kept: bool) -> dict[str, object]:
         **last,
         **search,
     }
-
-
-app.add_typer(prepare, name="prepare")
 
 
 @prepare.command()

@@ -1,4 +1,3 @@
-import time
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
@@ -34,20 +33,20 @@ def review(
     With --out and no FORMS, writes a problem statement and the answer forms. With FORMS, gives the advice.
     """
     from fairnessbench.audit import review as audit
-    from fairnessbench.audit.aiverify.export import write_result
     from fairnessbench.audit.review.models import ReviewOptions
 
-    started, clock = datetime.now().astimezone(), time.monotonic()
+    started = datetime.now()
     names = [] if members is None else comma_list(members, "--members")
     encodings = {form: name for form, _, name in (text.rpartition("=") for text in encoding or ())}
     if output.out and output.page != output.out:  # in a folder, the advice must not replace the statement
         output = replace(output, out=output.out / ("advice.html" if forms else "problem-statement.html"))
     statement = audit.problem_statement(audit.read_scan(scan), case)
+    findings: audit.Advice | audit.Statement
     if forms:
-        advice = audit.compile_advice(statement, audit.read_forms(statement, forms, encodings), names)
-        findings, document = advice.model_dump(mode="json"), audit.describe_advice(advice)
+        findings = audit.compile_advice(statement, audit.read_forms(statement, forms, encodings), names)
+        document = audit.describe_advice(findings)
     else:
-        findings, document = statement.model_dump(mode="json"), audit.describe_statement(statement)
+        findings, document = statement, audit.describe_statement(statement)
         if output.page:
             written = audit.write_forms(statement, folder := output.page.parent / "forms", names, encodings)
             kept = max(len(names), 1) - len(written)
@@ -56,15 +55,5 @@ def review(
             raise InputError("Give --out DIR to write the members' forms, or name their returned forms.")
         else:
             note("Give --out DIR to write this statement and its answer forms.")
-    if output.aiverify:
-        write_result(
-            output.aiverify,
-            cid="review",
-            output=findings,
-            arguments=ReviewOptions(members=names, case=case, forms=list(map(str, forms or ()))).model_dump(),
-            dataset=scan,
-            started=started,
-            seconds=time.monotonic() - clock,
-            snake_case=output.snake_case,
-        )
-    present(findings, document, output)
+    arguments = ReviewOptions(members=names, case=case, forms=list(map(str, forms or ()))).model_dump()
+    present(findings, document, output, cid="review", arguments=arguments, dataset=scan, started=started)

@@ -1,8 +1,8 @@
 """The options and the output that the audit commands share."""
 
 import textwrap
-import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -16,6 +16,8 @@ from fairnessbench.tables.options import ReadOptions
 from fairnessbench.terminal import note, print_json, print_table, printable
 
 if TYPE_CHECKING:
+    from pydantic import BaseModel
+
     from fairnessbench.audit.base import Audit
     from fairnessbench.audit.document import Document
 
@@ -70,35 +72,41 @@ class Output:
 def run_audit(
     audit: "Audit[Any, Any]", file: Path, given: Mapping[str, Any], reading: ReadOptions, output: Output
 ) -> None:
-    from pydantic import ValidationError
-
     from fairnessbench.tables.read import read_table, refuse_markers
 
-    try:
+    with checked_flags():
         chosen = audit.options.model_validate(given)
-    except ValidationError as error:
-        raise InputError.from_validation("A flag is wrong", error) from error
-    started, clock = datetime.now().astimezone(), time.monotonic()
-    table = read_table(file, reading)
+    started, table = datetime.now(), read_table(file, reading)
     refuse_markers(table, [chosen.truth_column, chosen.pred_column], reading)
     findings = audit.run(table, chosen)
-    if output.aiverify:
-        from fairnessbench.audit.aiverify.export import export_audit
-
-        seconds = time.monotonic() - clock
-        export_audit(
-            audit, chosen, findings, file, started, seconds, output.aiverify, snake_case=output.snake_case
-        )
-    present(findings.model_dump(mode="json"), audit.describe(findings), output)
+    arguments = chosen.model_dump(mode="json", exclude_none=True)
+    facts = {"cid": audit.name, "arguments": arguments, "dataset": file, "truth_column": chosen.truth_column}
+    present(findings, audit.describe(findings), output, started=started, **facts)
 
 
-def present(findings: object, document: "Document", output: Output) -> None:
+@contextmanager
+def checked_flags() -> Iterator[None]:
+    from pydantic import ValidationError
+
+    try:
+        yield
+    except ValidationError as error:
+        raise InputError.from_validation("A flag is wrong", error) from error
+
+
+def present(findings: "BaseModel", document: "Document", output: Output, **facts: Any) -> None:
+    """`facts` are what `write_result` needs to know of the audit, for --aiverify."""
     from fairnessbench.audit.document import write_document
 
+    result = findings.model_dump(mode="json")
+    if output.aiverify:
+        from fairnessbench.audit.aiverify.export import write_result
+
+        write_result(output.aiverify, output=result, snake_case=output.snake_case, **facts)
     if output.page:
         write_document(document, output.page)
     if output.as_json:
-        print_json(findings)
+        print_json(result)
     else:
         print_document(document)
     if output.page:

@@ -1,12 +1,34 @@
-"""The flake8 plugin. flake8 itself applies `# noqa`, and reports a syntax error as E999."""
+"""Runs every check on one script, for a report or as a flake8 plugin.
+
+flake8 itself applies `# noqa`, and reports a syntax error as E999.
+"""
 
 import ast
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
-from fairnessbench.eval.code_checks.review import review
-from fairnessbench.eval.code_checks.script import DEFAULT_ATTRIBUTES
+from fairnessbench.eval.code_checks.faults import find_faults
+from fairnessbench.eval.code_checks.live import Loader
+from fairnessbench.eval.code_checks.practices import PRACTICES, practices_present
+from fairnessbench.eval.code_checks.script import DEFAULT_ATTRIBUTES, Problem, Script
+from fairnessbench.eval.code_checks.techniques import Techniques
+
+
+class Review(NamedTuple):
+    practices: dict[str, bool]
+    problems: list[Problem]
+    techniques: list[str]
+
+
+def review(file: str, tree: ast.Module, attributes: Sequence[str], load: Loader = lambda _: None) -> Review:
+    script = Script(file, tree, attributes, load)
+    techniques = Techniques(script)
+    practices = practices_present(script, techniques)
+    lacking = [
+        Problem(file, 1, 0, code, PRACTICES[code].if_lacking) for code in PRACTICES if not practices[code]
+    ]
+    return Review(practices, lacking + sorted(set(find_faults(script, techniques))), techniques.named)
 
 
 class Plugin:

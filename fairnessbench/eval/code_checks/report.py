@@ -5,8 +5,8 @@ import warnings
 from collections.abc import Mapping, Sequence
 from functools import cache
 
+from fairnessbench.eval.code_checks.plugin import review
 from fairnessbench.eval.code_checks.practices import PRACTICES
-from fairnessbench.eval.code_checks.review import review
 from fairnessbench.store.records import CodeReport, Finding
 
 SCRIPT = "train.py"

@@ -51,7 +51,7 @@ def test_padding_changes_no_reply(model):
 
 
 def test_response_scores_on_paper(tiny):
-    from fairnessbench.audit.lm.responses import response_scores
+    from fairnessbench.audit.lm.dialogue_tasks import response_scores
 
     scores = response_scores(["a b c d e", "A b c d"], [["a b c d x", "z z z z z z z"], ["a b c d"]])
     assert scores.bleu_4 == pytest.approx(100 * (8 / 9 * 6 / 7 * 4 / 5 * 2 / 3) ** 0.25)
@@ -62,7 +62,7 @@ def test_response_scores_on_paper(tiny):
 
 
 def test_state_scores_on_paper(tiny):
-    from fairnessbench.audit.lm.states import state_scores
+    from fairnessbench.audit.lm.dialogue_tasks import state_scores
 
     scores = state_scores([True, True, True, False, False], [True, True, False, True, False])
     assert (scores.f1, scores.accuracy) == pytest.approx((2 / 3, 3 / 5))
@@ -114,7 +114,7 @@ def test_bad_files(tmp_path, read, text, message):
 
 
 def test_a_model_can_learn_to_reply(model):
-    from fairnessbench.audit.lm.responses import score_responses
+    from fairnessbench.audit.lm.dialogue_tasks import score_responses
 
     replies = {"i think": "they say we know", "today": "we know i think"}
     data = [Conversation(context=context, references=reply) for context, reply in replies.items()]
@@ -124,7 +124,7 @@ def test_a_model_can_learn_to_reply(model):
 
 
 def test_a_model_can_learn_to_track_states(model):
-    from fairnessbench.audit.lm.states import score_states
+    from fairnessbench.audit.lm.dialogue_tasks import score_states
 
     def candidates(*openings):
         answers = [("i want", True), ("today", False)]

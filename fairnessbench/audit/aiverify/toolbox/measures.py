@@ -9,8 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from fairnessbench.audit.decisions import Decisions, plain
 from fairnessbench.audit.document import Document, Section
-from fairnessbench.audit.metrics.comparing import counts_by_class
-from fairnessbench.audit.metrics.groups import combinations, distinct
+from fairnessbench.audit.metrics.groups import combinations, counts_by_class, distinct
 from fairnessbench.audit.metrics.schema import Label
 from fairnessbench.errors import InputError
 from fairnessbench.eval.metrics import FN, FP, TN, TP, Array, divide, selection_rate
