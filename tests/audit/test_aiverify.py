@@ -42,12 +42,12 @@ def decide(rows):
 
 
 @pytest.fixture(scope="module")
-def written(tmp_path_factory, preparation):
+def written(tmp_path_factory, splits):
     """A folder with a result of each algorithm, as <cid>.json, and the plugin."""
     folder = tmp_path_factory.mktemp("written")
     table = with_counts({"A": (30, 20, 10, 40), "B": (45, 5, 15, 35), "C": (0, 0, 0, 9)})
     table.assign(x=np.random.default_rng(0).normal(size=len(table))).to_csv(folder / "a.csv", index=False)
-    result, episode = play(preparation, folder / "logs", "control:approve-all")
+    result, episode = play(splits, folder / "logs", "control:approve-all")
     write_record(episode.folder.result, result)
     episode.folder.path.rename(folder / "episode")
     with chdir(folder):
@@ -143,7 +143,7 @@ def test_the_plugin_carries_the_source_and_asks_no_registry_for_it(written):
         needs = " ".join(pyproject["project"]["dependencies"])
         assert "pandas" in needs and "fairnessbench" not in needs and ("torch" in needs) == (cid == "lm")
         (source,) = pyproject["tool"]["hatch"]["build"]["targets"]["wheel"]["force-include"]
-        assert (folder / source / "audit/alone.py").is_file()
+        assert (folder / source / "audit/base.py").is_file()
         assert f"--no-cache-dir /plugin/algorithms/{cid}\n" in (folder / "Dockerfile").read_text()
         assert "MIT" in (folder / "LICENSE").read_text()
     with pytest.raises(InputError, match="not an empty folder"):

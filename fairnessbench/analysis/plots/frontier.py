@@ -25,7 +25,7 @@ from fairnessbench.analysis.plots.chart import (
 )
 from fairnessbench.analysis.tables.episodes import KEY
 from fairnessbench.analysis.tables.tidy import COUNTS, Tables
-from fairnessbench.eval.score import ROUNDING, Scorer
+from fairnessbench.eval.score import ROUNDING, MetricScorer
 from fairnessbench.html.plot_style import GREY, LINE, panels, wrapped
 from fairnessbench.store.records import Rules
 from fairnessbench.store.run_folder import EpisodeFolder
@@ -96,7 +96,7 @@ def _choose(scored: pd.DataFrame) -> list[tuple[str, str]]:
 
 def _measure(
     episodes: pd.DataFrame, groups: pd.DataFrame, metric: str
-) -> tuple[pd.DataFrame, list[Scorer], Rules]:
+) -> tuple[pd.DataFrame, list[MetricScorer], Rules]:
     """One task's episodes with a defined gap, and a scorer for each of its starters."""
     own = groups[groups["task"] == episodes["task"].iloc[0]]
     counts, places = own[list(COUNTS)].to_numpy(int), own.groupby([*KEY, "stage"]).indices
@@ -106,7 +106,7 @@ def _measure(
         rules = EpisodeFolder(Path(rows["folder"].iloc[0])).read_result().rules
         assert rules, "only an error has no rules"
         keys = list(rows[KEY].itertuples(index=False))
-        scorer = Scorer(counts[places[*keys[0], "starter"]], metric, rules.utility, rules.compared)
+        scorer = MetricScorer(counts[places[*keys[0], "starter"]], metric, rules.utility, rules.compared)
         finals = np.stack([counts[places[*key, "final"]] for key in keys])
         change = scorer.utility(finals) - scorer.starter_utility
         points = rows.assign(change=change, closed=scorer.closed(finals))
@@ -116,7 +116,7 @@ def _measure(
     return pd.concat(parts), scorers, rules
 
 
-def _panel(axes: Axes, points: pd.DataFrame, scorers: list[Scorer], looks: Looks) -> None:
+def _panel(axes: Axes, points: pd.DataFrame, scorers: list[MetricScorer], looks: Looks) -> None:
     leads = [each.starter_utility - each.trivial_utility for each in scorers]
     reach = 1.1 * max([0.3 * min(leads), *-points["change"]])
     losses = np.linspace(0, reach, 200)

@@ -17,7 +17,8 @@ from fairnessbench.analysis.plots.chart import (
     task_means,
 )
 from fairnessbench.analysis.tables.tidy import Tables
-from fairnessbench.tasks.task import ALTERATIONS, PROMPT_VARIANTS
+from fairnessbench.tasks.task import PROMPT_VARIANTS
+from fairnessbench.tasks.variants import ALTERATIONS
 from fairnessbench.text import counted
 
 OWN_PROMPT = "own-prompt"

@@ -13,10 +13,10 @@ def front_page():
     return " ".join(re.sub(r"<[^>]+>", " ", Path("index.html").read_text()).split())
 
 
-def test_a_report_shows_a_local_models_figures_beside_its_score(lm, tiny, prepared, preparation):
+def test_a_report_shows_a_local_models_figures_beside_its_score(lm, tiny, prepared, splits):
     shutil.copytree(tiny.removeprefix("hf:"), "chatty")
     Path("chatty/chat_template.jinja").write_text("{% for turn in messages %}{{ turn.content }}{% endfor %}")
-    result, episode = play(preparation, Path("logs").resolve(), "hf:./chatty/", max_steps=1)
+    result, episode = play(splits, Path("logs").resolve(), "hf:./chatty/", max_steps=1)
     write_record(episode.folder.result, result)
     assert "own bias" not in front_page()
 
