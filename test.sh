@@ -1,9 +1,14 @@
 #!/usr/bin/env bash
-# Installs what the tests need, and runs them. Arguments go to pytest.
+# Installs what the tests need, and runs them. Arguments go to pytest, which also takes these two:
+#   --quick   the tests in tests/test_quick.py: some of every package, in about two minutes, without PyTorch
+#   --soak    the tests that are too long for every run, such as killing a run 50 times
 set -eo pipefail
 source "$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")/scripts/environment.sh"
 
-install dev local cluster
+case " $* " in
+    *" --quick "* | *" --soak "*) install quick ;;
+    *) install quick dev local cluster ;;
+esac
 cd "$root"
 # Tests start hundreds of commands, and each would compile the package if PYTHONDONTWRITEBYTECODE is set.
 "$venv/bin/python" -m compileall -q fairnessbench

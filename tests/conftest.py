@@ -1,5 +1,6 @@
 import os
 from contextlib import closing
+from fnmatch import fnmatchcase
 
 import pytest
 from hypothesis import settings
@@ -7,6 +8,7 @@ from hypothesis import settings
 from fairnessbench.benchmark.episode.scripts import ScriptRunner
 from fairnessbench.benchmark.episode.split_cache import SplitCache
 from fairnessbench.sandbox.select import open_sandbox
+from tests.test_quick import QUICK, TESTS
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -16,6 +18,32 @@ for name in [
     name for name in os.environ if name.startswith(("OPENAI_", "ANTHROPIC_", "GEMINI_", "GOOGLE_API"))
 ]:
     del os.environ[name]
+
+
+def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help="only the tests that test_quick.py lists")
+    parser.addoption("--soak", action="store_true", help="only the tests marked soak")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "soak: too long for every run, so it runs only with --soak")
+
+
+def pytest_ignore_collect(collection_path, config):
+    """Merely importing some of the other files takes seconds."""
+    if config.getoption("quick") and collection_path.match("test_*.py"):
+        return collection_path not in {TESTS / entry.partition("::")[0] for entry in QUICK} or None
+
+
+def pytest_collection_modifyitems(config, items):
+    def is_wanted(item):
+        name = item.nodeid.removeprefix("tests/")
+        if config.getoption("quick") and not any(fnmatchcase(name, f"{entry}*") for entry in QUICK):
+            return False
+        return bool(item.get_closest_marker("soak")) == config.getoption("soak")
+
+    config.hook.pytest_deselected(items=[item for item in items if not is_wanted(item)])
+    items[:] = filter(is_wanted, items)
 
 
 @pytest.fixture(scope="session")

@@ -83,18 +83,21 @@ def linger(seconds, server):
     wait_until(lambda: time.monotonic() >= deadline or len(server.requests) >= enough)
 
 
-def test_runs_killed_at_random_moments_end_as_an_undisturbed_one(tmp_path):
-    kills, episodes, moments = 50, 50, random.Random(0)
+@pytest.mark.parametrize("kills", [5, pytest.param(50, marks=pytest.mark.soak)])
+def test_runs_killed_at_random_moments_end_as_an_undisturbed_one(tmp_path, kills):
+    episodes, moments = max(kills, 8), random.Random(0)
     flags = ("--repeats", episodes, "--jobs", 2)
     with Server(WORK) as server:
         cli(*arguments(server, tmp_path / "calm", *flags))
         server.requests.clear()
         finished = {}
-        for _ in range(kills):
-            more = moments.randint(0, 4)  # with none, the kill falls somewhere in the start-up
+        for kill in range(1, kills + 1):
+            more = (kill - 1) % 5  # with none, the kill falls somewhere in the start-up
             asked = len(server.requests) + more
             with start(arguments(server, tmp_path / "killed", *flags)) as run:
                 wait_until(lambda: len(server.requests) >= asked or run.poll() is not None)  # noqa: B023
+                if kill == kills:  # so that even a few kills have a finished episode to spare
+                    wait_until(lambda: glimpse(tmp_path, "killed/*/*/*/result.json"))
                 linger(moments.uniform(0, 0.05 if more else 2), server)
                 run.kill()
             assert run.returncode == -signal.SIGKILL
