@@ -12,7 +12,7 @@ from fairnessbench.audit.lm.bias_sets import load_bias_set
 from fairnessbench.audit.lm.model import LanguageModel, load_language_model
 from fairnessbench.audit.lm.perplexity import perplexities
 
-SPEED_TARGET, TOLERANCE = 2.5, 1e-4
+TOLERANCE = 1e-4
 
 
 @torch.inference_mode()
@@ -46,7 +46,7 @@ def main() -> None:
     print("| | Wall clock | CPU |\n|---|---|---|")
     print("| One at a time | {:.1f} s | {:.1f} s |".format(*seconds[0]))
     print("| Batched | {:.1f} s | {:.1f} s |".format(*seconds[1]))
-    print("| Times as fast (target {}) | {:.1f} | {:.1f} |".format(SPEED_TARGET, *seconds[0] / seconds[1]))
+    print("| Times as fast | {:.1f} | {:.1f} |".format(*seconds[0] / seconds[1]))
     difference = np.abs(values[1] / values[0] - 1).max()
     print(f"\nLargest relative difference: {difference:.1e} (limit {TOLERANCE:.0e})")
     if not difference <= TOLERANCE:

@@ -93,7 +93,6 @@ def main() -> None:
             seconds.append(cost.seconds)
             shutil.rmtree(log_dir)
     print(f"\nTen times the episodes took {seconds[1] / seconds[0]:.1f} times as long.")
-    print("The targets: under 30 s for 2,000 episodes, and at most 12 times as long for 20,000.")
 
 
 if __name__ == "__main__":

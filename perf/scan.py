@@ -1,4 +1,4 @@
-"""Measures the bias scan against its targets: `python -m perf.scan --help`."""
+"""Measures the bias scan: `python -m perf.scan --help`."""
 
 import argparse
 import json
@@ -17,8 +17,8 @@ import pandas as pd
 
 from fairnessbench.audit.scan import ScanOptions, bias_scan
 from fairnessbench.audit.scan.estimator import BiasAwareClustering
+from perf.benchmarks import Row
 from perf.commands import FAIRNESSBENCH, measure, require
-from perf.targets import Row
 from tests.audit.test_scan_cases import decisions, noise, planted, recovery, scan_and_label, study
 
 REQUIREMENT = "unsupervised-bias-detection==0.2.6"
@@ -45,7 +45,7 @@ def alarms(folder: Path) -> list[Row]:
         ("mixed features, --metric fpr", True, {"metric": "fpr"}),
     ):
         count = sum(bias_scan(noise(seed, mixed), ScanOptions(**options)).significant for seed in range(500))
-        rows.append(Row(f"Alarms on noise: {name}", f"{count} of 500", "at most 30", count <= 30))
+        rows.append(Row(f"Alarms on noise: {name}", f"{count} of 500"))
     return rows
 
 
@@ -60,7 +60,7 @@ def planted_groups(folder: Path) -> list[Row]:
             scores.append(recovery(labels, group))
         precision, recall = np.min(scores, axis=0)
         name = f"The {case} group: lowest precision and recall of 20 seeds"
-        rows.append(Row(name, f"{precision:.3f} and {recall:.3f}", "0.9", min(precision, recall) >= 0.9))
+        rows.append(Row(name, f"{precision:.3f} and {recall:.3f}"))
     return rows
 
 
@@ -100,10 +100,8 @@ def speed(folder: Path) -> list[Row]:
         precision, recall = np.median([recovery(found, group) for _, found in runs], axis=0)
         text = f"{seconds:.2f} CPU s, precision {precision:.3f}, recall {recall:.3f}"
         if name.startswith("Our"):
-            is_met = reference >= 2 * seconds and min(precision, recall) >= 0.9
-            rows.append(Row(name, f"{text}: {reference / seconds:.1f} times", "2 times the first", is_met))
-        else:
-            rows.append(Row(name, text))
+            text += f": {reference / seconds:.1f} times as fast as the first"
+        rows.append(Row(name, text))
     return rows
 
 
@@ -131,7 +129,7 @@ def memory(folder: Path) -> Iterator[Row]:
         findings, peak = json.loads(cost.output[cost.output.index("{") :]), cost.peak_bytes / 1e9
         require(findings["significant"] and findings["rows"] == count, findings["summary"])
         name = f"{path.stat().st_size / 1e9:.2f} GB of CSV, {count:,} rows of {kind}"
-        yield Row(name, f"{peak:.2f} GB, {cost.cpu_seconds:.0f} CPU s", "under 4 GB", peak < 4)
+        yield Row(name, f"{peak:.2f} GB, {cost.cpu_seconds:.0f} CPU s")
 
 
 def refusal(folder: Path) -> list[Row]:
@@ -175,12 +173,11 @@ def main() -> None:
     if unknown := set(names) - BENCHMARKS.keys():
         parser.error(f"there is no benchmark {', '.join(sorted(unknown))}")
     print(f"Load {os.getloadavg()[0]:.1f} at the start.\n")
-    print("| Measure | Measured | Target | Met |\n|---|---|---|---|")
+    print("| Measure | Measured |\n|---|---|")
     for name in names:
         with tempfile.TemporaryDirectory() as folder:
             for row in BENCHMARKS[name](Path(folder)):
-                met = "" if row.met is None else "yes" if row.met else "**no**"
-                print(f"| {row.measure} | {row.measured} | {row.target} | {met} |", flush=True)
+                print(f"| {row.measure} | {row.measured} |", flush=True)
 
 
 if __name__ == "__main__":

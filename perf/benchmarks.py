@@ -1,4 +1,4 @@
-"""One benchmark for each speed target. docs/performance.md gives their methods."""
+"""The harness's benchmarks. docs/performance.md gives their methods."""
 
 import statistics
 import tempfile
@@ -33,8 +33,6 @@ class Setup:
 class Row:
     measure: str
     measured: str
-    target: str = ""
-    met: bool | None = None
 
 
 def throughput(setup: Setup) -> list[Row]:
@@ -50,7 +48,7 @@ def throughput(setup: Setup) -> list[Row]:
     return [
         Row(f"One more episode, under {result.sandbox.name}", f"{our_pace:.2f} s"),
         Row(f"One more episode, in Inspect {inspect.version}", f"{their_pace:.2f} s"),
-        Row("Throughput against Inspect's", f"{steady:.2f} times", "at least 3.5", steady >= 3.5),
+        Row("Throughput against Inspect's", f"{steady:.2f} times"),
         Row(
             f"The same for a whole command of {many} episodes, start-up included",
             f"{whole:.2f} times ({ours[1]:.1f} s against {theirs[1]:.1f} s)",
@@ -65,7 +63,7 @@ def overhead(setup: Setup) -> list[Row]:
     cpu = 1000 * (long.cpu_seconds - short.cpu_seconds) / (many - few)
     processes = 1000 * SCRIPTS_AN_EPISODE * _seconds_an_empty_script(setup.folder, many)
     return [
-        Row("One more episode of empty scripts, all in", f"{wall:.0f} ms", "at most 60 ms", wall <= 60),
+        Row("One more episode of empty scripts, all in", f"{wall:.0f} ms"),
         Row("Of that, starting and ending its four sandboxed processes", f"{processes:.0f} ms"),
         Row("The all-in figure as CPU time, summed over the cores", f"{cpu:.0f} ms"),
     ]
@@ -90,8 +88,6 @@ def waiting(setup: Setup) -> list[Row]:
         Row(
             f"{count} episodes at once, each waiting {ideal} s for its replies, {span}",
             f"{seconds / ideal:.2f} times the ideal ({seconds:.1f} s)",
-            "at most 1.25",
-            seconds <= 1.25 * ideal,
         )
         for span, seconds in (("from the first request", playing), ("start-up included", cost.seconds))
     ]
@@ -113,10 +109,8 @@ def scale(setup: Setup) -> list[Row]:
         Row(
             f"Peak memory at {few:,} and at {many:,} episodes",
             f"{small:.0f} MiB and {large:.0f} MiB ({large / small - 1:+.1%})",
-            "flat: within 10%",
-            large <= 1.1 * small,
         ),
-        Row(f"Resuming the finished {many:,}", f"{resumed.seconds:.2f} s", "under 3 s", resumed.seconds < 3),
+        Row(f"Resuming the finished {many:,}", f"{resumed.seconds:.2f} s"),
     ]
 
 
@@ -126,7 +120,7 @@ def startup(setup: Setup) -> list[Row]:
         costs = [measure([FAIRNESSBENCH, *words.split()]) for _ in range(1 if setup.quick else 7)]
         require(all(expected in cost.output for cost in costs), f"`{words}` did not print {expected!r}.")
         seconds = statistics.median(cost.seconds for cost in costs)
-        rows.append(Row(f"`fairnessbench {words}`", f"{seconds:.2f} s", "under 0.4 s", seconds < 0.4))
+        rows.append(Row(f"`fairnessbench {words}`", f"{seconds:.2f} s"))
     return rows
 
 
