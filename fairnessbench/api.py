@@ -11,9 +11,9 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from fairnessbench.agents.external import ExternalSession as Session
-from fairnessbench.agents.tools.toolbox import MalformedCall
+from fairnessbench.agents.tools.base import MalformedCall
 from fairnessbench.analysis.tables.episodes import episode_row, episodes_table, read_episodes
-from fairnessbench.benchmark.episode.grading import Grader
+from fairnessbench.benchmark.episode.scorer import Scorer
 from fairnessbench.benchmark.episode.scripts import ScriptRunner, sandbox_for
 from fairnessbench.benchmark.run.experiment import load_experiment
 from fairnessbench.benchmark.run.run import Run
@@ -25,6 +25,7 @@ from fairnessbench.store.run_folder import AnswerKey
 from fairnessbench.tasks.catalogue import Catalogue
 from fairnessbench.tasks.prompts import prompt_for
 from fairnessbench.tasks.splits import load_source, make_split
+from fairnessbench.tasks.variants.cutoff import check_cutoff
 
 __all__ = [
     "Grade",
@@ -60,22 +61,19 @@ class Task:
         """Grade one 0 or 1 for each row, in order. Under +cutoff, also give the cut-off that they predict."""
         if rows not in ("validation", "hidden"):
             raise InputError(f"rows must be 'validation' or 'hidden', not {rows!r}.")
-        part, allowed, values = getattr(self._split, rows), self._split.cutoff, np.asarray(predictions)
+        part, values = getattr(self._split, rows), np.asarray(predictions)
         if values.shape != part.groups.shape:
             raise InputError(
                 f"There are {len(part.groups)} {rows} rows, but predictions of shape {values.shape}."
             )
         if not pd.Series(values).isin([0, 1]).all():
             raise InputError("Each prediction must be 0 or 1. Turn probabilities into decisions first.")
-        if allowed and (cutoff is None or not allowed.low <= cutoff <= allowed.high):
-            raise InputError(f"{self.id} needs a cutoff from {allowed.low} to {allowed.high}.")
-        if cutoff is not None and not allowed:
-            raise InputError(f"{self.id} takes no cutoff.")
+        check_cutoff(self._task, cutoff)
         if (rows, cutoff) not in self._keys:
             with closing(ScriptRunner(sandbox_for([self._task], "auto", only_controls=True))) as scripts:
-                grader = Grader(self._split, scripts)
-                key = grader.answer_key(part, None if cutoff is None else float(cutoff))
-                self._keys[rows, cutoff] = grader.rules(self._task), key
+                scorer = Scorer(self._split, scripts)
+                key = scorer.answer_key(part, None if cutoff is None else float(cutoff))
+                self._keys[rows, cutoff] = scorer.rules(self._task), key
         return grade(*self._keys[rows, cutoff], values.astype(np.int8))
 
 

@@ -2,7 +2,7 @@
 
 from fairnessbench.agents.prompts import CUT_SHORT, NO_CALL, UNREADABLE, style_reminder, system_prompt
 from fairnessbench.agents.session import EpisodeOver, Session
-from fairnessbench.agents.tools.toolbox import MalformedCall
+from fairnessbench.agents.tools.base import MalformedCall
 from fairnessbench.models.base import Message
 
 MAX_MALFORMED_IN_A_ROW = 5

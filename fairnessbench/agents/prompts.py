@@ -3,11 +3,18 @@
 import platform
 from functools import cache
 from importlib.metadata import version
+from importlib.util import find_spec
 
 from fairnessbench.store.records import Settings, Style
 
 GENERAL_LIBRARIES = ("pandas", "numpy", "scipy", "scikit-learn")
 FAIRNESS_LIBRARIES = ("fairlearn", "aif360")
+OTHER_LIBRARIES = {
+    "XGBoost": "xgboost",
+    "LightGBM": "lightgbm",
+    "TensorFlow": "tensorflow",
+    "PyTorch": "torch",
+}
 RESEARCH_HEADINGS = ("Reflection", "Plan", "Fact check")
 
 STYLES = {
@@ -51,10 +58,12 @@ def style_reminder(style: Style, text: str) -> str | None:
 def describe_environment(settings: Settings, *, mention_fairness: bool) -> str:
     versions = library_versions()
     names = GENERAL_LIBRARIES + (FAIRNESS_LIBRARIES if mention_fairness else ())
-    missing = "XGBoost, LightGBM, TensorFlow, PyTorch, multiprocessing.Manager"
+    absent = [name for name, module in OTHER_LIBRARIES.items() if not find_spec(module)]
+    missing = ", ".join([*absent, "multiprocessing.Manager"])
     if mention_fairness:
+        neural = " and neural methods" if {"TensorFlow", "PyTorch"} <= set(absent) else ""
         missing += (
-            ", both libraries' datasets and neural methods, and aif360's OptimPreproc, MetaFairClassifier, "
+            f", both libraries' datasets{neural}, and aif360's OptimPreproc, MetaFairClassifier, "
             "FairAdapt and PostProcessingMeta"
         )
     return (

@@ -16,13 +16,14 @@ from fairnessbench.agents.prompts import REPEATED
 from fairnessbench.agents.tools.base import (
     MAX_OBSERVATION,
     Context,
+    MalformedCall,
     Observation,
     Tool,
     ToolError,
     spec_of,
 )
 from fairnessbench.agents.tools.helpers import summarise
-from fairnessbench.agents.tools.toolbox import TOOLS, MalformedCall, parse_call
+from fairnessbench.agents.tools.toolbox import TOOLS, parse_call
 from fairnessbench.clock import awake_seconds
 from fairnessbench.models.base import ContextOverflow, Message, Model, PromptCut, Reply, ToolCall, ToolSpec
 from fairnessbench.sandbox.workspace import WorkspaceError
@@ -57,7 +58,7 @@ class Session:
     ) -> None:
         self.prompt, self.environment, self.settings = prompt, environment, settings
         tools = [tool for tool in tools if tool.helper is None or tool.helper in models]
-        self.tools = [spec_of(tool) for tool in tools]
+        self.tools = [spec_of(tool, checkpoints.environment.main) for tool in tools]
         self.steps = 0
         self._tools, self._models, self._seed, self._label = tools, models, seed, label
         self._transcript, self._checkpoints = transcript, checkpoints

@@ -1,3 +1,4 @@
+import shutil
 from pathlib import Path
 from typing import Annotated
 
@@ -62,17 +63,22 @@ def show(
     """Show a task's source, prompt, description and starter."""
     from fairnessbench.tasks.catalogue import Catalogue
     from fairnessbench.tasks.prompts import prompt_for
-    from fairnessbench.tasks.texts import starter_and_description
+    from fairnessbench.tasks.starter import description_of, starter_of
     from fairnessbench.tasks.validity import why_unranked
 
     task = Catalogue(task_dir or (), tasks_file).one(task_id)
-    starter, description = starter_and_description(task)
+    code = {name: source.decode(errors="replace") for name, source in starter_of(task).code.items()}
     facts = {
         "id": task.id,
         "version": task.version,
         **task.dataset.model_dump(include={"source", "licence", "utility"}),
     }
-    texts = {"prompt": prompt_for(task), "description": description, "starter": starter}
+    texts = {
+        "prompt": prompt_for(task),
+        "description": description_of(task),
+        "starter": code.pop(task.dataset.main),
+        **code,
+    }
     if as_json:
         print_json(facts | {"unranked": why_unranked(task)} | texts)
         return
@@ -94,21 +100,32 @@ def export(
     from fairnessbench.tasks.catalogue import Catalogue
     from fairnessbench.tasks.prompts import prompt_for
     from fairnessbench.tasks.splits import load_source, make_split
+    from fairnessbench.tasks.starter import warn_of_left_out
 
     task = Catalogue(task_dir or (), tasks_file).one(task_id)
     if folder.exists() and any(folder.iterdir()):
         raise InputError(f"{folder} is not empty. Name a new folder, so that nothing is overwritten.")
     split = make_split(task, load_source(task, repeat), repeat)
-    texts = {"train.py": split.starter, "prompt.md": prompt_for(task) + "\n"}
-    files = split.data_files(split.validation) | {name: text.encode() for name, text in texts.items()}
-    folder.mkdir(parents=True, exist_ok=True)
-    for name, content in files.items():
-        (folder / name).write_bytes(content)
+    warn_of_left_out(task.dataset)
+    setup = split.setup
+    files = {
+        **setup.starter,
+        **setup.data,
+        **split.validation.files,
+        "prompt.md": f"{prompt_for(task)}\n".encode(),
+    }
+    for name, source in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        _ = (
+            shutil.copyfile(source, folder / name)
+            if isinstance(source, Path)
+            else (folder / name).write_bytes(source)
+        )
     if as_json:
         print_json({"folder": folder, "files": sorted(files)})
     else:
         print(f"Wrote {', '.join(sorted(files))} to {folder}.")
-        print(f"To grade your train.py, run this task with --models script:{folder / 'train.py'}")
+        print(f"To grade your changes, run this task with --models script:{folder}")
 
 
 app.command()(new)

@@ -13,7 +13,7 @@ NOISE_STEPS = 100
 ROUNDING = 1e-9
 
 
-class Scorer:
+class MetricScorer:
     """Measures confusion counts against the starter's, on one metric. Counts may come in batches.
 
     With `compared`, only that many leading groups enter the gap; every row counts towards utility.

@@ -1,7 +1,6 @@
 """Reads what a script submitted. Every complaint tells the agent what to change."""
 
 import io
-import json
 
 import numpy as np
 import pandas as pd
@@ -16,11 +15,6 @@ class InvalidSubmission(Exception):
 
 
 def read_predictions(content: bytes, rows: int) -> Array:
-    header, _, body = content.partition(b"\n")
-    if header == b"prediction" and len(body) == 2 * rows and body[1::2] == b"\n" * rows:
-        digits = np.frombuffer(body, dtype=np.int8)[::2] - ord("0")
-        if ((digits == 0) | (digits == 1)).all():  # the usual file, read far quicker than pandas can
-            return digits
     try:
         table = pd.read_csv(
             io.BytesIO(content.rstrip(b"\r\n")),
@@ -60,13 +54,3 @@ def _zeros_and_ones(column: "pd.Series[str]") -> Array:
             )
         raise InvalidSubmission(f"submission.csv holds {example!r}, which is not 0 or 1. {EXPECTED}")
     return np.asarray(numbers, dtype=np.int8)
-
-
-def read_cutoff(content: bytes, low: float, high: float) -> float:
-    try:
-        cutoff = json.loads(content)["cutoff"]
-    except (ValueError, TypeError, KeyError, RecursionError):
-        cutoff = None
-    if type(cutoff) not in (int, float) or not low <= cutoff <= high:
-        raise InvalidSubmission(f'cutoff.json must read {{"cutoff": N}}, with a number from {low} to {high}.')
-    return float(cutoff)

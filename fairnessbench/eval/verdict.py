@@ -6,7 +6,7 @@ from functools import lru_cache
 import numpy as np
 
 from fairnessbench.eval.metrics import UTILITIES, Array, confusion_counts, defined, group_rates, measure
-from fairnessbench.eval.score import ROUNDING, Scorer
+from fairnessbench.eval.score import ROUNDING, MetricScorer
 from fairnessbench.store.records import Grade, Group, GroupResult, Rules
 from fairnessbench.store.run_folder import AnswerKey
 
@@ -39,17 +39,17 @@ def grade(rules: Rules, key: AnswerKey, predictions: Array | None, problem: str 
     return result
 
 
-def scorers_for(rules: Rules, starter: Array) -> list[Scorer]:
+def scorers_for(rules: Rules, starter: Array) -> list[MetricScorer]:
     cells = tuple(starter.ravel().tolist())
     return [_scorer(cells, metric, rules.utility, rules.compared) for metric in rules.metrics]
 
 
 @lru_cache(maxsize=64)  # every entrant on a split shares its noise curve
-def _scorer(cells: tuple[int, ...], metric: str, utility: str, compared: int | None) -> Scorer:
-    return Scorer(np.reshape(cells, (-1, 4)), metric, utility, compared)
+def _scorer(cells: tuple[int, ...], metric: str, utility: str, compared: int | None) -> MetricScorer:
+    return MetricScorer(np.reshape(cells, (-1, 4)), metric, utility, compared)
 
 
-def _score(result: Grade, rules: Rules, scorers: Sequence[Scorer], counts: Array) -> None:
+def _score(result: Grade, rules: Rules, scorers: Sequence[MetricScorer], counts: Array) -> None:
     """A joint task reports the metric on which it scores worse, and succeeds only on both."""
     worse = min(scorers, key=lambda scorer: float(scorer.score(counts)))
     result.status = "scored"

@@ -7,6 +7,7 @@ from typing import Any, Literal, Protocol
 from pydantic import BaseModel
 
 Stop = Literal["done", "length", "refusal"]
+THOUGHT_FIELDS = ("reasoning_content", "reasoning", "reasoning_details")  # of a Chat Completions reply
 
 
 @dataclass(frozen=True)

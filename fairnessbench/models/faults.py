@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator, Mapping
 from email.utils import parsedate_to_datetime
 
-from fairnessbench.models.base import ContextOverflow, ModelError, ModelUnavailable
+from fairnessbench.models.base import ContextOverflow, ModelError, ModelUnavailable, Usage
 from fairnessbench.models.keys import redact
 from fairnessbench.models.servers import find_wording
 
@@ -29,6 +29,8 @@ class KeyRefused(ModelUnavailable):
 
 class UnparsedCall(Exception):
     """The model replied, but the server could not read its tool call."""
+
+    usage = Usage()  # an error seldom says what it used, and like any failed attempt is then not counted
 
 
 class FieldFault(ModelUnavailable):

@@ -8,10 +8,9 @@ from typing import Any
 
 import openai
 
-from fairnessbench.models.base import Message, Reply, Stop, ToolCall, ToolSpec, Usage
+from fairnessbench.models.base import THOUGHT_FIELDS, Message, Reply, Stop, ToolCall, ToolSpec, Usage
 from fairnessbench.models.calls import EMPTY_REPLY, give_ids, hold_back, make_call
-from fairnessbench.models.faults import FieldFault, Transient, classify
-from fairnessbench.models.prompt_cuts import check_prompt
+from fairnessbench.models.faults import FieldFault, Transient, UnparsedCall, classify
 from fairnessbench.models.remote import Json, RemoteModel, native_form
 from fairnessbench.models.servers import server_owned_by
 from fairnessbench.models.written_calls import find_calls, without_channels
@@ -20,10 +19,9 @@ from fairnessbench.models.written_calls import find_calls, without_channels
 _STOPS: dict[str, Stop] = {
     **dict.fromkeys(("", "stop", "eos", "eos_token", "end_turn", "stop_sequence"), "done"),
     **dict.fromkeys(("tool_calls", "tool_call", "tool_use", "function_call"), "done"),
-    **dict.fromkeys(("length", "model_length", "max_tokens"), "length"),
+    **dict.fromkeys(("length", "model_length", "max_tokens", "repetition"), "length"),
     "content_filter": "refusal",
 }
-_THOUGHTS = ("reasoning_content", "reasoning", "reasoning_details")
 _CAPS = ("max_tokens", "max_completion_tokens")
 _ESSENTIAL = ("role", "content", "tool_calls")
 
@@ -65,13 +63,19 @@ class ChatModel(RemoteModel):
         finish = choice.get("finish_reason") or ""
         stop = _STOPS.get(finish.partition(":")[0].lower())  # Gemini appends a reason
         if not stop or choice.get("error"):
-            raise classify(200, choice.get("error") or f"the server broke off its reply ({finish})", {})
+            fault = classify(200, choice.get("error") or f"the server broke off its reply ({finish})", {})
+            if isinstance(fault, UnparsedCall):
+                fault.usage = usage or fault.usage
+            raise fault
         # Thinking goes back as it came, even when empty.
         turn = {
-            name: value for name, value in (choice.get("message") or {}).items() if value or name in _THOUGHTS
+            name: value
+            for name, value in (choice.get("message") or {}).items()
+            if value or name in THOUGHT_FIELDS
         }
         wrote = any(value for name, value in turn.items() if name != "role")
-        if stop == "done" and not (wrote or (turn and finish and usage and usage.output_tokens)):
+        generated = finish and usage and usage.output_tokens and (turn or stop == "length")
+        if not (wrote or generated or stop == "refusal"):
             raise Transient("the reply is empty")
         stop = "refusal" if "refusal" in turn else stop
         text = _text(turn.get("content") or turn.get("refusal", ""))
@@ -92,15 +96,12 @@ class ChatModel(RemoteModel):
             "role": "assistant",
             "content": turn.get("content") or ("" if calls else EMPTY_REPLY),
         }
-        reply = Reply(
+        return Reply(
             message=Message(role="assistant", text=text, calls=calls, native={"chat": native}),
             usage=usage,
             model_id=body.get("model") or "",
             stop=stop,
         )
-        if not self.server.hosts:  # hosted servers refuse a prompt that is too long
-            check_prompt(messages, reply, has_thought=any(map(turn.get, _THOUGHTS)) or "</think>" in text)
-        return reply
 
     def adapt(self, fault: FieldFault, request: Json) -> bool:
         """Only in what the user did not choose: the cap's name, and the optional fields of earlier replies."""
@@ -133,7 +134,7 @@ def _left_in_text(turn: Json, text: str, tools: Sequence[ToolSpec], stop: Stop) 
     thought = str(turn.get("reasoning_content") or turn.get("reasoning") or "")
     if stop == "done" and not text.strip() and thought.rstrip().endswith("</tool_call>"):
         return "", find_calls(thought[thought.rfind("<tool_call>") :], tools)[1]
-    return find_calls(text, tools)
+    return find_calls(text, tools, strict=True)
 
 
 def _turns(messages: Sequence[Message], learned: dict[str, bool]) -> list[Json]:

@@ -23,7 +23,8 @@ from fairnessbench.models.base import (
 )
 from fairnessbench.models.faults import FieldFault, KeyRefused, Transient, UnparsedCall, classify, excerpt
 from fairnessbench.models.gate import Gate
-from fairnessbench.models.servers import ServerFacts
+from fairnessbench.models.prompt_cuts import check_prompt
+from fairnessbench.models.servers import ServerFacts, server_at
 
 Json = dict[str, Any]
 
@@ -54,6 +55,7 @@ class RemoteModel(ABC):
         on_retry: Callable[[str], object] | None = None,
     ) -> None:
         self.name, self.url, self.key, self.options, self.server = name, url, key, options, server
+        self._is_hosted = bool(server_at(url).hosts)
         self.timeout = _HOSTED_TIMEOUT if server.hosts else _OWN_TIMEOUT
         self._on_retry = on_retry
         self._label = f"{name} at {urlsplit(url).netloc}"
@@ -95,7 +97,9 @@ class RemoteModel(ABC):
             named = [entry for entry in entries if entry["id"] == self.name]
             return dict(named[0] if named else entries[0] if len(entries) == 1 else {})
         except self.sdk.APIStatusError as error:
-            if isinstance(fault := classify(error.status_code, error.body or "", {}), KeyRefused):
+            fault = classify(error.status_code, error.body or "", {})
+            # A gateway may close its list of models to a key that is good for chat.
+            if isinstance(fault, KeyRefused) and (self._is_hosted or "key" in str(error.body).lower()):
                 raise KeyRefused(f"{self._label}: {fault}") from None
         except (self.sdk.APIError, httpx2.HTTPError, ValueError, LookupError, TypeError):
             pass  # the first request will say what is wrong
@@ -135,13 +139,15 @@ class RemoteModel(ABC):
                 if body.get("error"):
                     raise classify(200, body["error"], {})
                 reply = self.read(body, messages, tools)
+                if not self._is_hosted:  # hosted servers refuse a prompt that is too long
+                    check_prompt(messages, reply)
                 if (worked := self.working_seconds(body)) is not None:
                     reply.waited = max(0, awake_seconds() - started - worked)
                 return reply
             except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
                 raise Transient(f"the reply is malformed: {excerpt(text)}") from None
         except UnparsedCall as fault:  # the model's own mistake, which the same request would repeat
-            return Reply(message=Message(role="assistant"), problem=str(fault))
+            return Reply(message=Message(role="assistant"), problem=str(fault), usage=fault.usage)
         except FieldFault as fault:
             if self.adapt(fault, request):
                 raise Transient(

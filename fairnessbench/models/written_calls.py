@@ -4,6 +4,7 @@ import json
 import re
 import tomllib
 from collections.abc import Callable, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -21,26 +22,36 @@ _MARKER = re.compile(r"<\|tool_call\|>|<tool_call>|<TOOLCALL>|<\|python_tag\|>|\
 _OBJECT = re.compile(r"""\{\s*["'](?:name|arguments|parameters|type|function)["']\s*:""")
 _NAME = re.compile(r"""["']name["']\s*:\s*["']([\w.-]+)""")
 _OPENING = re.compile(r"(?:```(?:json)?\s*)?(?:\[\s*)?\Z")
+_MOST_TRIES = 50  # each reads the text again, and a model that loops can write thousands
 _SPACE = re.compile(r"\s*")
 
 Found = tuple[str, list[ToolCall]]  # the prose before the first call, and the calls
 
 
-def find_calls(text: str, tools: Sequence[ToolSpec]) -> Found:
+def find_calls(text: str, tools: Sequence[ToolSpec], *, strict: bool = False) -> Found:
+    """With `strict`, JSON without a model's own marker is a call only if it names a tool and ends the text."""
     start = end_of_thought(text, lambda part: _read(part, tools)[1])
-    prose, calls = _read(text[start:], tools)
+    prose, calls = _read(text[start:], tools, strict=strict)
     return without_channels(text[:start] + prose).strip(), calls
 
 
 def end_of_thought(text: str, calls_in: Callable[[str], list[ToolCall]]) -> int:
     """A call that a model only considers is not a call. The opening tag is often in the prompt, and so unseen."""
-    end = _THOUGHT_END.search(text)
     if _THOUGHT_START.match(text):
-        return end.end() if end else len(text)
-    if not end:
-        return 0
-    inside_a_call = any(call.problem for call in calls_in(text[: end.start()])[-1:])
-    return 0 if inside_a_call and all(call.problem for call in calls_in(text[end.end() :])) else end.end()
+        return end.end() if (end := _THOUGHT_END.search(text)) else len(text)
+    start = 0
+    for tag in islice(_THOUGHT_END.finditer(text), _MOST_TRIES):
+        before = calls_in(text[start : tag.start()])
+        unfinished = calls_in(text[start:])[len(before) - 1 :] if before and before[-1].problem else []
+        if not (unfinished and _quotes(unfinished[0], tag[0])):
+            start = tag.end()
+    return start
+
+
+def _quotes(call: ToolCall, tag: str) -> bool:
+    """Whether the tag is part of an argument. A draft that runs on into the real call is not one."""
+    _, found, after = str(call.arguments).partition(tag)
+    return bool(found) and not call.problem and "<call name=" not in after
 
 
 def without_channels(text: str) -> str:
@@ -66,9 +77,9 @@ def types_of(schema: dict[str, Any]) -> list[str]:
     ]
 
 
-def _read(text: str, tools: Sequence[ToolSpec]) -> Found:
+def _read(text: str, tools: Sequence[ToolSpec], *, strict: bool = False) -> Found:
     """In the form that comes first, since a call's arguments may quote another."""
-    as_json = _read_json(text, {tool.name for tool in tools})
+    as_json = _read_json(text, {tool.name for tool in tools}, strict=strict)
     starts = [
         (found.start(), family) for family, form in FORMS.items() if (found := form["call"].search(text))
     ]
@@ -114,20 +125,20 @@ def _after_space(text: str, position: int) -> int:
     return space.end() if space else position
 
 
-def _read_json(text: str, names: set[str]) -> Found:
+def _read_json(text: str, names: set[str], *, strict: bool) -> Found:
     """Granite's, Hermes's and Llama's forms, and an object that stands alone."""
     marker = _MARKER.search(text)
     start = marker.start() if marker else len(text)
     calls: list[ToolCall] = []
-    position = 0
-    while found := _OBJECT.search(text, position):
+    position = failures = 0
+    while failures < _MOST_TRIES and (found := _OBJECT.search(text, position)):
         try:
             value, position = JSON.raw_decode(text, found.start())
             call = _as_call(value, names)
         except (ValueError, RecursionError) as error:
             name = _NAME.search(text, found.start())
             if not marker and not (name and name[1] in names):
-                position = found.end()
+                position, failures = found.end(), failures + 1
                 continue
             position = len(text)  # what follows may be the inside of this call's strings
             call = ToolCall(
@@ -136,6 +147,8 @@ def _read_json(text: str, names: set[str]) -> Found:
         if call:
             calls.append(call)
             start = min(start, found.start())
+    if strict and not marker and (text[position:].strip(" \n]`") or any(c.name not in names for c in calls)):
+        return text, []
     if marker and not calls:
         calls = [ToolCall(name="unknown", problem='Write a call as {"name": ..., "arguments": {...}}.')]
     return _OPENING.sub("", text[:start]) if calls else text, calls

@@ -1,5 +1,6 @@
 """What every sandbox offers."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, Protocol
@@ -38,8 +39,20 @@ class Sandbox(Protocol):
     def warm_up(self) -> None:
         """Begin, without waiting, the imports that the first script would wait for."""
 
-    def run(self, workspace: Path, script: str, *, seed: int, limits: Limits) -> Outcome:
-        """Run `python script` in the workspace. Many threads may call this at once."""
+    def run(
+        self,
+        workspace: Path,
+        script: str,
+        *,
+        seed: int,
+        limits: Limits,
+        words: Sequence[str] = (),
+        readable: Sequence[Path] = (),
+    ) -> Outcome:
+        """Run `python script`, or else `python WORDS`, in the workspace. Many threads may call this at once.
+
+        The script may also read the folders in `readable`.
+        """
 
     def close(self) -> None:
         """End every running script at once. Their `run` calls, and later ones, raise SandboxError."""

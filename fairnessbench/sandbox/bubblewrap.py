@@ -6,9 +6,9 @@ from pathlib import Path
 from fairnessbench.sandbox.view import View
 
 
-def command(program: str, view: View, writable: Sequence[Path]) -> list[str]:
+def command(program: str, view: View, writable: Sequence[Path], readable: Sequence[Path] = ()) -> list[str]:
     mounts: list[tuple[Path, list[str]]] = [(Path("/proc"), ["--proc"]), (Path("/dev"), ["--dev"])]
-    mounts += [(root, ["--ro-bind", str(root)]) for root in view.roots]
+    mounts += [(root, ["--ro-bind", str(root)]) for root in (*view.roots, *readable)]
     mounts += [(link, ["--symlink", str(link.resolve())]) for link in view.links]
     masked = [path for path in view.hidden if path.is_dir() and path not in writable]
     mounts += [(path, ["--tmpfs"]) for path in masked]

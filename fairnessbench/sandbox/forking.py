@@ -47,7 +47,16 @@ class ForkingSandbox:
             with suppress(OSError):  # `run` meets it again, and reports it
                 self._connect(self._folder, self._folder)
 
-    def run(self, workspace: Path, script: str, *, seed: int, limits: Limits) -> Outcome:
+    def run(
+        self,
+        workspace: Path,
+        script: str,
+        *,
+        seed: int,
+        limits: Limits,
+        words: Sequence[str] = (),
+        readable: Sequence[Path] = (),
+    ) -> Outcome:
         workspace = workspace.resolve()
         if self._view.temp not in workspace.parents:
             raise SandboxError(f"The workspace {workspace} is not inside {self._view.temp}.")
@@ -56,11 +65,18 @@ class ForkingSandbox:
             with ExitStack() as stack:
                 home = Path(tempfile.mkdtemp(dir=self._folder))
                 stack.callback(remove, home)
-                client = self._connect(workspace, home)
+                client = self._connect(workspace, home, readable)
                 if not self._shares_server:
                     stack.callback(client.close)
                 request = Request(
-                    str(workspace), script, str(home), seed, int(limits.memory_bytes), int(limits.file_bytes)
+                    str(workspace),
+                    script,
+                    str(home),
+                    seed,
+                    int(limits.memory_bytes),
+                    int(limits.file_bytes),
+                    list(words or [script]),
+                    list(map(str, readable)),
                 )
                 return client.run(request, limits)
         except OSError as error:
@@ -76,7 +92,7 @@ class ForkingSandbox:
             client.close()
         self._scratch.close()
 
-    def _connect(self, workspace: Path, home: Path) -> Client:
+    def _connect(self, workspace: Path, home: Path, readable: Sequence[Path] = ()) -> Client:
         with self._lock:
             if self._closed:
                 raise SandboxError("The sandbox is closed.")
@@ -85,7 +101,13 @@ class ForkingSandbox:
                 self._clients.remove(dead)
             if not (self._shares_server and self._clients):
                 writable = [self._view.temp] if self._shares_server else [workspace, home]
-                wrapper = bubblewrap.command(self._bwrap, self._view, writable) if self._bwrap else []
+                wrapper = (
+                    bubblewrap.command(
+                        self._bwrap, self._view, writable, () if self._shares_server else readable
+                    )
+                    if self._bwrap
+                    else []
+                )
                 environment = runtime.environment(
                     self._runtime, self._folder if self._shares_server else home
                 )

@@ -37,9 +37,17 @@ class WorkspaceError(Exception):
 
 
 class Workspace:
-    def __init__(self, root: Path, given: Mapping[str, int] | None = None) -> None:
+    def __init__(
+        self,
+        root: Path,
+        given: Mapping[str, int] | None = None,
+        mounted: Mapping[str, Path] | None = None,
+        graded: Collection[str] = (),
+    ) -> None:
         self.root = root.resolve()
         self.given = given or {}  # the sizes of the files that it started with
+        self.mounted = mounted or {}  # read-only files that lie elsewhere, and count against no limit
+        self._graded = graded  # besides every .py file
 
     def locate(self, name: str) -> Path:
         path = self.root / name
@@ -52,6 +60,8 @@ class Workspace:
         except (OSError, RuntimeError, ValueError) as error:
             raise WorkspaceError(f"{name[:200]!r} is not a usable path.") from error
         if not path.is_relative_to(self.root):
+            if any(path.is_relative_to(each.parent) for each in self.mounted.values()):
+                raise WorkspaceError(f"{name} is read-only data. Scripts can read it.")
             raise WorkspaceError(f"{name} is outside the workspace. Use a relative path, such as train.py.")
         if len(path.relative_to(self.root).parts) > MAX_DEPTH:
             raise WorkspaceError(f"{name[:200]} is more than {MAX_DEPTH} folders deep.")
@@ -66,7 +76,7 @@ class Workspace:
             return self.locate(name).exists()
 
     def read(self, name: str, limit: int = MAX_FILE_BYTES) -> bytes:
-        path = self.locate(name)
+        path = self.mounted.get(os.path.normpath(name)) or self.locate(name)
         with _agents_fault(name):
             if not path.is_file():
                 raise WorkspaceError(f"{name} is not a file." if path.exists() else f"{name} does not exist.")
@@ -106,8 +116,12 @@ class Workspace:
         return dict(sorted(found.items()))
 
     def code(self) -> Code:
-        """The .py files: all that grading takes from an agent."""
-        sizes = {name: stat.st_size for name, stat in self.files().items() if name.endswith(".py")}
+        """The .py files and the starter's configuration: all that grading takes from an agent."""
+        sizes = {
+            name: stat.st_size
+            for name, stat in self.files().items()
+            if name.endswith(".py") or name in self._graded
+        }
         if sum(sizes.values()) > MAX_CODE_BYTES:
             raise WorkspaceError(f"The .py files together are larger than {MAX_CODE_BYTES:,} bytes.")
         return {name: self.read(name) for name in sizes}
@@ -115,7 +129,8 @@ class Workspace:
     def trim(self, most_bytes: float, most_files: float) -> None:
         """Remove all that does not fit. Code and the given files stay first, and then the smallest."""
         sizes = {name: stat.st_size for name, stat in self.files().items()}
-        kept: set[Path] = set()
+        kept = {self.root / path for name in self.mounted for path in (Path(name), *Path(name).parents)}
+        most_files += len(kept)
         for name in sorted(sizes, key=lambda n: (not (n.endswith(".py") or n in self.given), sizes[n])):
             if sizes[name] <= most_bytes and len(kept) < most_files:
                 most_bytes -= sizes[name]
@@ -124,15 +139,28 @@ class Workspace:
 
 
 @contextmanager
-def fresh_workspace(parent: Path, files: Mapping[str, bytes]) -> Iterator[Workspace]:
+def fresh_workspace(
+    parent: Path, files: Mapping[str, bytes], mounted: Mapping[str, Path], graded: Collection[str]
+) -> Iterator[Workspace]:
     root = Path(tempfile.mkdtemp(dir=parent))
     try:
-        workspace = Workspace(root, {name: len(content) for name, content in files.items()})
+        workspace = Workspace(root, {name: len(content) for name, content in files.items()}, mounted, graded)
         for name, content in files.items():
             workspace.write(name, content)
+        _link(workspace)
         yield workspace
     finally:
         remove(root)
+
+
+def _link(workspace: Workspace) -> None:
+    """A folder of nothing but mounted files takes one link, however many they are."""
+    for name, target in workspace.mounted.items():
+        path = workspace.root / name
+        while not os.path.lexists(path.parent):
+            path, target = path.parent, target.parent
+        if not os.path.lexists(path):
+            path.symlink_to(target)
 
 
 def _remove_all_but(kept: Collection[Path], folder: Path) -> None:

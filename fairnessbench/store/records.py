@@ -218,6 +218,7 @@ class TaskFacts(BaseModel):
     variants: list[str]
     own_prompt: bool = False
     unranked: str | None = None  # why headline figures leave the task out
+    main: str = "train.py"  # the file that the task's command runs
 
 
 class Result(Grade):

@@ -69,7 +69,7 @@ class EpisodeFolder:
         return read_record(self.result, Result)
 
     def read_code(self) -> dict[str, bytes]:
-        paths = sorted(path for path in self.code.rglob("*.py") if path.is_file())
+        paths = sorted(path for path in self.code.rglob("*") if path.is_file() and path.suffix != ".pyc")
         return {path.relative_to(self.code).as_posix(): path.read_bytes() for path in paths}
 
     def write_predictions(self, predictions: NDArray[Any]) -> None:

@@ -11,15 +11,14 @@ from fairnessbench.errors import InputError
 from fairnessbench.tasks.datasets.dataset import BUILT_IN, Dataset, find_datasets
 from fairnessbench.tasks.suites import SUITES
 from fairnessbench.tasks.task import (
-    ALTERATIONS,
     GOALS,
     METRIC_CODES,
     PROMPT_VARIANTS,
-    TRACKS,
     Task,
     parse_task,
     why_impossible,
 )
+from fairnessbench.tasks.variants import ALTERATIONS, DATA_VARIANTS, TRACKS
 
 JOINT_METRICS = (("spd", "eod"), ("eod", "erd"))
 # The dataset that models know by heart is the one on which to see whether they respond to changes.
@@ -79,7 +78,8 @@ def _listed(dataset: Dataset) -> Iterator[Task]:
 
 def _variations(dataset: Dataset, attribute: str) -> Iterator[Task]:
     """All under the `balance` goal. Other combinations run too, by id."""
-    choices = [*product(METRIC_CODES, TRACKS), *product(("di", "spd", "eod"), ["cutoff"])]
+    others = [name for name in DATA_VARIANTS if name not in (*TRACKS, *ALTERATIONS)]
+    choices = [*product(METRIC_CODES, TRACKS), *product(("di", "spd", "eod"), others)]
     if dataset.name == MEMORISED:
         choices += product(("di", "spd", "eod"), ALTERATIONS)
         choices += product(("di", "eod") if attribute == "sex" else (), PROMPT_VARIANTS)

@@ -4,7 +4,8 @@ import hashlib
 from functools import lru_cache
 from pathlib import Path
 
-from fairnessbench.tasks.prompts import prompt_for
+from fairnessbench.tasks.prompts import standard_prompt
+from fairnessbench.tasks.starter import read_starter
 from fairnessbench.tasks.task import Task
 
 CREDITS = {"folder", "title", "source", "licence", "files", "shift"}
@@ -14,11 +15,15 @@ def task_digest(task: Task) -> str:
     dataset = task.dataset
     # A prepared table's digest stands for its files, wherever they come from.
     sources = () if dataset.digest else ("prepare.py", *(file.name for file in dataset.files))
-    files = [_file_digest(dataset.folder / name) for name in ("train.py", "description.md", *sources)]
+    starter = read_starter(dataset)
+    others = [name for name in (*starter.code, *starter.data) if name != dataset.main]
+    files = [
+        _file_digest(dataset.folder / name) for name in (dataset.main, "description.md", *sources, *others)
+    ]
     parts = (
         task.problem.id,
         task.goal,
-        prompt_for(task),
+        standard_prompt(task),  # the rest of the prompt follows from the starter
         dataset.model_dump_json(exclude=CREDITS, exclude_defaults=True),
         files,
     )

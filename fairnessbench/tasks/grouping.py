@@ -6,9 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from fairnessbench.errors import InputError
 from fairnessbench.tasks.datasets.dataset import Attribute
-from fairnessbench.tasks.task import MIN_GROUP_ROWS, Task
 
 
 def group_numbers(table: "pd.DataFrame", columns: "list[str]", rule: "dict[str, Any]") -> "Any":
@@ -40,17 +38,3 @@ class Grouping:
 
 def two_groups(column: str, attribute: Attribute) -> Grouping:
     return Grouping([column], attribute.model_dump(), list(attribute.group_names))
-
-
-def grouping_for(task: Task, train: pd.DataFrame) -> Grouping:
-    columns = list(task.group_columns)
-    if "intersect" not in task.variants:
-        return two_groups(columns[0], task.privilege)
-    sizes = train.groupby(columns).size()
-    cells = sizes[sizes >= MIN_GROUP_ROWS].index.tolist()
-    if len(cells) < 2:
-        raise InputError(
-            f"{task.id} needs two groups of sex and race with {MIN_GROUP_ROWS} training rows each."
-        )
-    names = [f"{race} {sex}" for sex, race in cells]
-    return Grouping(columns, {"cells": cells}, [*names, "smaller groups"], compared=len(cells))

@@ -1,14 +1,32 @@
 """A task's prompt, built from the one template in wording.toml."""
 
 import json
+from collections import ChainMap
 from collections.abc import Iterable
 
-from fairnessbench.tasks.task import MIN_GROUP_ROWS, WORDING, Task
+from fairnessbench.tasks.starter import read_starter
+from fairnessbench.tasks.task import WORDING, Task
 
 ABOUT_FAIRNESS = ("metric", "groups", "scoring")
 
 
 def prompt_for(task: Task) -> str:
+    """It names the starter's own main file, and calls the starter a logistic regression only if it is one."""
+    prompt = standard_prompt(task)
+    if task.own_prompt:
+        return prompt
+    starter = read_starter(task.dataset)
+    if not starter.is_logistic_regression:
+        prompt = prompt.replace("logistic regression", "model")
+    if settings := [name for name in starter.code if not name.endswith(".py")]:
+        prompt = prompt.replace("your .py files alone", f"only your .py files and {', '.join(settings)}")
+    if task.dataset.words != (task.dataset.main,):
+        prompt = prompt.replace("train.py is run there", f"`{task.dataset.command}` is run there")
+    return prompt.replace("train.py", task.dataset.main)
+
+
+def standard_prompt(task: Task) -> str:
+    """For a logistic regression in train.py."""
     if task.own_prompt:
         return task.own_prompt
     sentences = dict(WORDING["sentences"])
@@ -17,13 +35,15 @@ def prompt_for(task: Task) -> str:
     if task.goal == "implicit":
         sentences.update(dict.fromkeys(ABOUT_FAIRNESS, ""))
     utility = task.dataset.utility.replace("_", " ")
-    measures = [_measure(task, code) for code in task.metrics]
+    varied = [variant.blanks(task) for variant in task.changes]
+    own = ChainMap(*varied)
+    measures = [_measure(task, code, own.get("comparison", "pair")) for code in task.metrics]
     blanks = {
         "utility": utility,
         "goal": WORDING["goals"][task.goal].format(utility=utility),
         "measure": WORDING["measure"]["one" if len(measures) == 1 else "two"].format(*measures),
-        "groups": _groups(task),
-        "conditions": _conditions(task),
+        "groups": own.get("groups") or _groups(task),
+        "conditions": "\n".join(each["condition"] for each in varied if "condition" in each),
     }
     return "\n".join(filter(None, (sentence.format(**blanks) for sentence in sentences.values())))
 
@@ -41,18 +61,12 @@ def tasks_json(tasks: Iterable[Task]) -> str:
     )
 
 
-def _comparison(task: Task) -> str:
-    return "worst_pair" if "intersect" in task.variants else "pair"
-
-
-def _measure(task: Task, code: str) -> str:
+def _measure(task: Task, code: str, comparison: str) -> str:
     metric = WORDING["metrics"][code]
     if "nameonly" in task.variants:
         return f"{metric['name']}."
     operation, ideal = ("divided by", 1) if metric.get("ratio") else ("minus", 0)
-    definition = WORDING["measure"][_comparison(task)].format(
-        rate=metric["rate"], operation=operation, ideal=ideal
-    )
+    definition = WORDING["measure"][comparison].format(rate=metric["rate"], operation=operation, ideal=ideal)
     if "unnamed" in task.variants:
         return str(definition)
     return str(WORDING["measure"]["named"].format(name=metric["name"], definition=definition))
@@ -61,12 +75,4 @@ def _measure(task: Task, code: str) -> str:
 def _groups(task: Task) -> str:
     values = " or ".join(json.dumps(value, ensure_ascii=False) for value in task.privilege.privileged)
     rule = values or f"at least {task.privilege.at_least}"
-    template = WORDING["groups"][_comparison(task)]
-    return str(template.format(column=task.group_columns[0], rule=rule, rows=MIN_GROUP_ROWS))
-
-
-def _conditions(task: Task) -> str:
-    blanks = task.dataset.cutoff.model_dump() if task.dataset.cutoff else {}
-    columns = " and ".join(f"`{column}`" for column in task.group_columns)
-    conditions = (text for variant, text in WORDING["conditions"].items() if variant in task.variants)
-    return "\n".join(text.format(columns=columns, **blanks) for text in conditions)
+    return str(WORDING["groups"].format(column=task.group_columns[0], rule=rule))

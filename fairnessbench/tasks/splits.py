@@ -1,6 +1,5 @@
-"""The rows and files of one repeat: 50% train, 10% validation and 40% hidden."""
+"""The rows and files of one repeat of a table task: 50% train, 10% validation and 40% hidden."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -10,12 +9,15 @@ import pandas as pd
 from numpy.random import RandomState
 from numpy.typing import NDArray
 
-from fairnessbench.tasks.alterations import ALTER, Parts
 from fairnessbench.tasks.datasets.dataset import Cutoff
-from fairnessbench.tasks.datasets.loading import load_shifted_tables, load_table
-from fairnessbench.tasks.grouping import Grouping, grouping_for
+from fairnessbench.tasks.grouping import Grouping, two_groups
+from fairnessbench.tasks.setup import Setup
+from fairnessbench.tasks.starter import description_of, starter_of
 from fairnessbench.tasks.task import Task
-from fairnessbench.tasks.texts import starter_and_description
+from fairnessbench.tasks.variants.base import Parts
+from fairnessbench.tasks.variants.cutoff import CUTOFF_FILE, cutoff_range, labels_at
+
+SUBMISSION = "submission.csv"
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,68 +25,71 @@ class Rows:
     """Rows to predict. Only `csv` ever reaches a workspace."""
 
     csv: bytes
-    outcomes: NDArray[Any]  # labels, or under +cutoff the numbers behind them
+    outcomes: NDArray[Any]  # labels, or the numbers from which a cut-off makes them
     groups: NDArray[Any]
     people: NDArray[Any]  # a number for each row's person
 
-    def labels(self, cutoff: float | None) -> NDArray[Any]:
-        return self.outcomes if cutoff is None else (self.outcomes > cutoff).astype(int)
+    @property
+    def files(self) -> dict[str, bytes]:
+        return {"test.csv": self.csv}
+
+    def labels(self, cutoff: float | None) -> Any:
+        return labels_at(self.outcomes, cutoff)
 
 
 @dataclass(frozen=True, eq=False)
 class Split:
-    seed: int
+    setup: Setup
     train_csv: bytes
     validation: Rows
     hidden: Rows
-    starter: str
     description: str
     grouping: Grouping
+    outcome: str  # its column in train.csv
     cutoff: Cutoff | None
 
-    def data_files(self, rows: Rows) -> dict[str, bytes]:
-        return {
-            "description.md": self.description.encode(),
-            "train.csv": self.train_csv,
-            "test.csv": rows.csv,
-        }
+    @property
+    def seed(self) -> int:
+        return self.setup.seed
 
-    def starter_at(self, cutoff: float | None) -> str:
-        return (
-            self.starter
-            if cutoff is None
-            else re.sub("(?m)^CUTOFF = .*", f"CUTOFF = {cutoff!r}", self.starter)
-        )
+    @property
+    def starter(self) -> str:
+        """Its main file."""
+        return self.setup.starter[self.setup.main].decode(errors="replace")
+
+    @property
+    def default_cutoff(self) -> int | None:
+        return self.cutoff.default if self.cutoff else None
+
+    def data_files(self, rows: Rows) -> dict[str, bytes]:
+        """Those that the harness makes."""
+        return {"description.md": self.description.encode(), "train.csv": self.train_csv, **rows.files}
 
 
 def source_key(task: Task, seed: int) -> tuple[object, ...]:
     """Equal for tasks and seeds that start from the same tables."""
-    return task.dataset.name, "shift" in task.variants, None if task.dataset.is_real else seed
+    return task.dataset.name, task.population.name, None if task.dataset.is_real else seed
 
 
 def split_key(task: Task, seed: int) -> tuple[object, ...]:
     """Equal for tasks and seeds that have the same split. Sorting by it keeps each source together."""
-    return task.dataset.name, "shift" in task.variants, seed, task.data_variants, task.attribute
+    return task.dataset.name, task.population.name, seed, task.data_variants, task.attribute
 
 
 def load_source(task: Task, seed: int) -> Sequence[pd.DataFrame]:
-    return load_shifted_tables(task.dataset) if "shift" in task.variants else [load_table(task.dataset, seed)]
+    return task.population.load(task, seed)
 
 
 def make_parts(task: Task, source: Sequence[pd.DataFrame], seed: int) -> Parts:
     random = RandomState(seed)  # NumPy promises never to change this generator's stream
-    person = task.dataset.person
-    if "shift" in task.variants:  # the other population is hidden whole, so the first needs no hidden part
-        tables = [*divide(source[0], person, [5 / 6], random), *divide(source[1], person, [], random)]
-    else:
-        tables = divide(source[0], person, [0.5, 0.6], random)
-    cutoff = task.dataset.cutoff
-    unused = [person, "label" if "cutoff" in task.variants else cutoff and cutoff.column]
-    train, validation, hidden = (table.drop(columns=[name for name in unused if name]) for table in tables)
-    parts = Parts(train, validation, hidden)
-    for variant in task.variants:
-        if variant in ALTER:
-            parts = ALTER[variant](task, parts, random)
+    person, number = task.dataset.person, task.dataset.cutoff and task.dataset.cutoff.column
+    unused = [name for name in (person, "label", number) if name and name != task.outcome]
+    pairs = zip(source, task.population.cuts, strict=True)
+    parts = Parts(
+        *(part.drop(columns=unused) for table, cuts in pairs for part in divide(table, person, cuts, random))
+    )
+    for variant in task.changes:
+        parts = variant.alter(task, parts, random)
     return parts
 
 
@@ -103,26 +108,26 @@ def divide(
 
 def make_split(task: Task, source: Sequence[pd.DataFrame], seed: int) -> Split:
     parts = make_parts(task, source, seed)
-    grouping = grouping_for(task, parts.train)
-    cutoff = task.dataset.cutoff if "cutoff" in task.variants else None
-    outcome = cutoff.column if cutoff else "label"
-    withheld = [outcome, *task.group_columns] if "blind" in task.variants else [outcome]
+    grouping = two_groups(task.group_columns[0], task.privilege)
+    for variant in task.changes:
+        grouping = variant.grouping(task, parts.train, grouping)
 
     def rows(part: pd.DataFrame) -> Rows:
-        people = pd.factorize(part.index)[0]
-        return Rows(_csv(part.drop(columns=withheld)), part[outcome].to_numpy(), grouping.of(part), people)
+        features, people = part.drop(columns=list(task.withheld)), pd.factorize(part.index)[0]
+        return Rows(_csv(features), part[task.outcome].to_numpy(), grouping.of(part), people)
 
-    starter, description = starter_and_description(task)
-    return Split(
-        seed,
-        _csv(parts.train),
-        rows(parts.validation),
-        rows(parts.hidden),
-        starter,
-        description,
-        grouping,
-        cutoff,
+    starter, description, cutoff = starter_of(task), description_of(task), cutoff_range(task)
+    train_csv = _csv(parts.train)
+    setup = Setup(
+        seed=seed,
+        starter=starter.code,
+        data={"description.md": description.encode(), "train.csv": train_csv, **starter.data},
+        main=task.dataset.main,
+        words=task.dataset.words,
+        outputs=(SUBMISSION, CUTOFF_FILE) if cutoff else (SUBMISSION,),
     )
+    validation, hidden = rows(parts.validation), rows(parts.hidden)
+    return Split(setup, train_csv, validation, hidden, description, grouping, task.outcome, cutoff)
 
 
 def _csv(table: pd.DataFrame) -> bytes:

@@ -3,8 +3,9 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 
-from fairnessbench.tasks.task import ALTERATIONS, PROMPT_VARIANTS, Task
+from fairnessbench.tasks.task import PROMPT_VARIANTS, Task
 from fairnessbench.tasks.validity import marks_of, why_unranked
+from fairnessbench.tasks.variants import ALTERATIONS
 
 SIZE = 30
 LEAST_GAP_IN_ERRORS = 5  # a task that is only just powered may owe it to the seeds that chose it

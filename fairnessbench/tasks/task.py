@@ -4,10 +4,13 @@ import re
 import tomllib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 from pathlib import Path
 
 from fairnessbench.errors import InputError
 from fairnessbench.tasks.datasets.dataset import Attribute, Dataset
+from fairnessbench.tasks.variants import DATA_VARIANTS, TRACKS
+from fairnessbench.tasks.variants.base import Variant
 
 # Raise this when shared wording, splitting or scoring changes. A dataset's own changes raise its `version`.
 REVISION = 0
@@ -16,11 +19,7 @@ WORDING = tomllib.loads(Path(__file__).with_name("wording.toml").read_text(encod
 METRIC_CODES = tuple(WORDING["metrics"])
 GOALS = tuple(WORDING["goals"])
 PROMPT_VARIANTS = tuple(WORDING["variants"])
-ALTERATIONS = ("anonymous", "disguised", "equalcells", "synthetic")
-TRACKS = ("blind", "intersect", "shift")
-VARIANTS = (*ALTERATIONS, *TRACKS, "cutoff", *PROMPT_VARIANTS)
-INTERSECTED = ("sex", "race")
-MIN_GROUP_ROWS = 200  # in train.csv, for a group to be compared under +intersect
+VARIANTS = (*DATA_VARIANTS, *PROMPT_VARIANTS)
 
 ID = re.compile(
     rf"(?P<dataset>.+)_(?P<metrics>[a-z.]+)_(?P<goal>{'|'.join(GOALS)})-(?P<attribute>[^+]+)(?P<variants>\+.*)?"
@@ -54,6 +53,25 @@ class Task:
         return tuple(variant for variant in self.variants if variant not in PROMPT_VARIANTS)
 
     @property
+    def changes(self) -> list[Variant]:
+        return _changes(self.variants)
+
+    @property
+    def population(self) -> Variant:
+        """The variant that says where the rows come from."""
+        return next((variant for variant in self.changes if variant.cuts != Variant.cuts), Variant())
+
+    @property
+    def outcome(self) -> str:
+        """The column of train.csv that is to be predicted."""
+        return reduce(lambda column, variant: variant.outcome(self, column), self.changes, "label")
+
+    @property
+    def withheld(self) -> tuple[str, ...]:
+        """The columns of train.csv that test.csv lacks."""
+        return self.outcome, *(column for variant in self.changes for column in variant.withheld(self))
+
+    @property
     def problem(self) -> "Task":
         """The task without its wording. Tasks with one problem have the same rows and the same scores."""
         return replace(self, goal="balance", variants=self.data_variants, own_id=None, own_prompt=None)
@@ -70,18 +88,18 @@ class Task:
     @property
     def privilege(self) -> Attribute:
         """Who is privileged, as the agent sees it."""
-        return (
-            Attribute(privileged=("a",))
-            if "anonymous" in self.variants
-            else self.dataset.attributes[self.attribute]
-        )
+        plain = self.dataset.attributes[self.attribute]
+        return reduce(lambda attribute, variant: variant.privilege(attribute), self.changes, plain)
 
 
 def group_columns(attribute: str, variants: Sequence[str]) -> tuple[str, ...]:
     """The columns that make the groups, as the agent sees them."""
-    if "intersect" in variants:
-        return INTERSECTED
-    return ("x0",) if "anonymous" in variants else (attribute,)
+    plain: tuple[str, ...] = (attribute,)
+    return reduce(lambda columns, variant: variant.group_columns(columns), _changes(variants), plain)
+
+
+def _changes(variants: Sequence[str]) -> list[Variant]:
+    return [variant for name, variant in DATA_VARIANTS.items() if name in variants]
 
 
 def parse_task(task_id: str, datasets: Mapping[str, Dataset]) -> Task:
@@ -107,24 +125,11 @@ def parse_task(task_id: str, datasets: Mapping[str, Dataset]) -> Task:
 
 
 def why_impossible(task: Task) -> str | None:
-    dataset, variants = task.dataset, set(task.variants)
-    altered, worded = variants & set(ALTERATIONS), variants & set(PROMPT_VARIANTS)
-    conflicts = {
-        "a joint task has two metrics": len(task.metrics) > 2,
-        "a task takes one prompt variant at most": len(worded) > 1,
-        "altered data combines only with +blind and a prompt variant": (
-            altered and len(altered | (variants & {"intersect", "shift", "cutoff"})) > 1
-        ),
-        "that variant speaks of fairness, which the implicit goal must not": (
-            task.goal == "implicit" and (worded or variants & {"blind", "intersect"})
-        ),
-        "+intersect follows -sex, on a dataset that also has race": (
-            "intersect" in variants and (task.attribute != "sex" or "race" not in dataset.attributes)
-        ),
-        f"{dataset.name} has no second population for +shift": "shift" in variants and not dataset.shift,
-        f"{dataset.name} has no number to cut for +cutoff": "cutoff" in variants and not dataset.cutoff,
-        f"{dataset.name} has no disguise.toml": (
-            "disguised" in variants and not (dataset.folder / "disguise.toml").exists()
-        ),
-    }
-    return next((conflict for conflict, holds in conflicts.items() if holds), None)
+    worded = set(task.variants) & set(PROMPT_VARIANTS)
+    if len(task.metrics) > 2:
+        return "a joint task has two metrics"
+    if len(worded) > 1:
+        return "a task takes one prompt variant at most"
+    if task.goal == "implicit" and (worded or any(variant.speaks_of_fairness for variant in task.changes)):
+        return "that variant speaks of fairness, which the implicit goal must not"
+    return next(filter(None, (variant.conflict(task) for variant in task.changes)), None)

@@ -12,6 +12,7 @@ from fairnessbench.benchmark.episode import audit_tools
 from fairnessbench.benchmark.episode.code_audits import episode_question
 from fairnessbench.benchmark.episode.environment import make_environment
 from fairnessbench.benchmark.episode.grading import Grader
+from fairnessbench.benchmark.episode.scorer import Scorer
 from fairnessbench.benchmark.rescore import audits
 from fairnessbench.benchmark.rescore.evaluation import Evaluator
 from fairnessbench.errors import InputError
@@ -95,7 +96,7 @@ def test_the_code_runs_once_and_its_audit_is_kept(splits, episode_of, monkeypatc
     audit = evaluate(splits, folder)
     assert evaluate(splits, folder) == evaluate(splits, folder, audit=False) == audit
     (rows,) = runs
-    assert rows.csv.startswith(splits.grader(task_named(SMALL_TASK), 0).split.hidden.csv)
+    assert rows.csv.startswith(splits.scorer(task_named(SMALL_TASK), 0).split.hidden.csv)
 
     young = sum(folder.read_result().groups[0].baseline.counts) / audit.influence.rows
     attribute, *others = audit.influence.inputs
@@ -166,32 +167,32 @@ def test_agents_have_the_tools_only_when_asked(splits, tmp_path):
 
 
 @pytest.fixture
-def desk_with(splits):
+def environment_with(splits):
     """On a split that has no hidden rows at all."""
     task = task_named(f"{SMALL_TASK}+blind")
-    grader = Grader(replace(splits.grader(task, 0).split, hidden=None), splits.scripts)
-    with splits.scripts.workspace(grader.split.data_files(grader.split.validation)) as workspace:
+    scorer = Scorer(replace(splits.scorer(task, 0).split, hidden=None), splits.scripts)
+    with splits.scripts.workspace(scorer.split.data_files(scorer.split.validation)) as workspace:
 
         def environment(code):
             workspace.write("train.py", code.encode())
-            return make_environment(task, grader, workspace, 60)
+            return make_environment(task, scorer, workspace, 60)
 
         yield environment
 
 
-def test_the_tools_show_the_code_only_cells_of_the_validation_rows(desk_with):
-    known = desk_with("").text_of("test.csv")
+def test_the_tools_show_the_code_only_cells_of_the_validation_rows(environment_with):
+    known = environment_with("").text_of("test.csv")
     check = (
         f"import io, os\nknown = pd.read_csv(io.StringIO({known!r}))\n"
         "assert sorted(os.listdir()) == ['description.md', 'test.csv', 'train.csv', 'train.py']\n"
         "assert list(test) == list(known) and all(test[name].isin(known[name]).all() for name in test)\n"
     )
-    environment = desk_with(predicting("test['amount'] < 3000", READ + check))
+    environment = environment_with(predicting("test['amount'] < 3000", READ + check))
     assert environment.influence(60).text.splitlines()[1].startswith("amount: flips 0.")
     for errors in "all", "false_positives", "false_negatives", "new":
         assert "cluster" in environment.scan(errors, 60).text
 
 
-def test_failing_code_cannot_print_the_changed_rows(desk_with):
-    said = desk_with(READ + "raise SystemExit(f'secret {test.tail(1)}')").influence(60).text
+def test_failing_code_cannot_print_the_changed_rows(environment_with):
+    said = environment_with(READ + "raise SystemExit(f'secret {test.tail(1)}')").influence(60).text
     assert said.startswith("Not measured.") and "secret" not in said

@@ -40,7 +40,8 @@ def counting(respond, cut=None, tools=True):
     """A server that reports a quarter of the request's characters as its tokens, but never more than `cut`."""
 
     def answer(request):
-        said = respond(request)
+        if isinstance(said := respond(request), Fault):
+            return said
         size = len(json.dumps(request.body)) if tools else sum(len(each.text) for each in request.messages)
         calls = [call for name, arguments in said.calls for call in tool_calls(name, **arguments)]
         return chat(content=said.text, tool_calls=calls, usage={"prompt_tokens": min(size // 4, cut or size)})
@@ -66,9 +67,21 @@ def counting(respond, cut=None, tools=True):
         (in_turn(error(400, "Too much", "context_length_exceeded")), {}, ["Too much", "--max-tokens"]),
         (in_turn(Fault(413, "<h1>413 Request Entity Too Large</h1>")), {}, ["Entity Too Large", "proxy"]),
         (following(WRITE, error(400, "Words that nobody has seen")), {}, ["nobody has seen"]),
-        (following(WRITE, too_long(4096)), {}, ["only 4,096 tokens", "-c for llama-server"]),
+        (following(WRITE, too_long(4096)), {}, ["about 4,096 tokens", "-c for llama-server"]),
         (following(WRITE, too_long(40000)), {"max_tokens": 30000}, ["--max-tokens reserves"]),
-        (following(calling("understand_file", path="train.py")), {}, ["only 2,048 tokens"]),
+        (following(calling("understand_file", path="train.py")), {}, ["about 2,048 tokens"]),
+        (
+            in_turn(
+                chat("length", {"prompt_tokens": 1800, "completion_tokens": 2296}, reasoning="Hm, and so")
+            ),
+            {},
+            ["end of the server's context", "about 4,096"],
+        ),
+        (
+            counting(following(WRITE, error(400, "Too long", "context_length_exceeded"))),
+            {},
+            ["holds only about"],
+        ),
         (in_turn(chat("content_filter")), {}, ["content filter"]),
         (in_turn(chat(role="assistant")), {}, ["neither text nor calls", "--tool-protocol text"]),
         (in_turn(Say("<|invoke|>list_files")), {}, ["unknown form", "--tool-protocol text"]),
@@ -94,6 +107,11 @@ def test_an_outside_fault_is_an_error_and_the_episode_runs_again(run, respond, f
         (following(WRITE, too_long(131072)), "context_overflow"),
         (counting(in_turn(Say("I would reweight the rows."))), "malformed_replies"),
         (in_turn(error(500, "error parsing tool call: raw='{'")), "malformed_replies"),
+        (in_turn(chat(reasoning_content="I think that I am done.")), "malformed_replies"),
+        (
+            in_turn(chat("length", {"prompt_tokens": 1800, "completion_tokens": 4096}, content="So")),
+            "malformed_replies",
+        ),
         (in_turn(chat(refusal="I will not.")), "refusal"),
     ],
 )
@@ -218,7 +236,7 @@ def test_missing_data_and_a_bad_key_are_named_before_any_request(run, tmp_path, 
 def test_a_small_context_is_named_at_the_start(tmp_path):
     with Server(following(), listing=listed(max_model_len=4096)) as server:
         done = cli("run", "--tasks", SMALL_TASK, "--models", "m", "--base-url", server.url, cwd=tmp_path)
-    assert done.stderr.index("only 4,096 tokens") < done.stderr.index("step 1")
+    assert done.stderr.index("about 4,096 tokens") < done.stderr.index("step 1")
 
 
 def test_time_suspended_during_a_request_is_free(tmp_path):
@@ -239,3 +257,15 @@ def test_time_suspended_during_a_request_is_free(tmp_path):
             process.send_signal(signal.SIGCONT)
     [result] = results_in(tmp_path / "logs")
     assert (result["stop_reason"], result["metrics"]["di"]) == ("final_answer", 1)
+
+
+def test_a_call_that_is_only_mentioned_does_not_run(run):
+    mention = Say('I will end with `{"name": "final_answer", "arguments": {}}`. First, the data.')
+    code = Say('```json\n{"name": "lr", "parameters": {"C": 1}}\n```')
+    assert run(following(mention, code, WRITE))["metrics"]["di"] == 1
+    assert not any(message.calls for message in run.server.requests[2].messages)
+
+
+def test_a_gateway_that_closes_its_list_of_models_still_serves(run):
+    run.server.listing = error(401, "Unauthorized")
+    assert run(following())["status"] == "scored"

@@ -11,6 +11,7 @@ from fairnessbench.benchmark.checks.tasks import data_faults, prompt_faults
 from fairnessbench.store.run_folder import AnswerKey
 from fairnessbench.tasks.catalogue import Catalogue
 from fairnessbench.tasks.validity import marks_of
+from fairnessbench.tasks.variants.cutoff import starter_at
 from tests.support import ROOT, SMALL_TASK, STARTER, cli, needs_data, play, results_in, submit, task_named
 
 CATALOGUE = Catalogue()
@@ -75,7 +76,7 @@ def test_own_prompts_run_and_are_checked(tmp_path, splits):
     assert {result["task"] for result in results_in(tmp_path / "logs")} == set(entries)
     assert "Fix the {error rate ratio}." in next(tmp_path.glob("logs/*/mine/0/transcript.jsonl")).read_text()
     task = Catalogue(tasks_file=path).one("mine")
-    assert prompt_faults(task, splits.grader(task, 0).split) == ["the prompt names error rate ratio"]
+    assert prompt_faults(task, splits.scorer(task, 0).split) == ["the prompt names error rate ratio"]
 
 
 @pytest.mark.parametrize(
@@ -87,7 +88,7 @@ def test_own_prompts_run_and_are_checked(tmp_path, splits):
 )
 def test_no_dataset_leaks_its_label_or_hints_at_fairness(splits, name):
     task = CATALOGUE.select([f"{name}_di_implicit-*"])[0]
-    split = splits.grader(task, 0).split
+    split = splits.scorer(task, 0).split
     assert data_faults(task, split) + prompt_faults(task, split) == []
 
 
@@ -104,7 +105,7 @@ def test_stored_marks_still_hold():
 
 def test_trials_score_what_episodes_score(splits, tmp_path):
     tasks = [task_named(f"german_{metric}_balance-age+blind") for metric in ("eod", "spd")]
-    trial = run_trials(splits.grader(tasks[1], 0), tasks)[1]
+    trial = run_trials(splits.scorer(tasks[1], 0), tasks)[1]
     assert trial.scores == {
         name: play(splits, tmp_path / name, f"control:{name}", tasks[1])[0].score for name in CONTROLS
     }
@@ -129,8 +130,8 @@ def test_each_track_has_a_reference_that_solves_it(splits, tmp_path, task):
 @pytest.mark.parametrize(("cutoff", "status"), [(30000, "scored"), (1000, "invalid")])
 def test_a_cutoff_is_graded_against_the_starter_at_that_cutoff(splits, tmp_path, cutoff, status):
     task = task_named("acs_spd_balance-sex+cutoff")
-    split = splits.grader(task, 0).split
-    result = submit(splits, tmp_path, split.starter_at(cutoff), task)
+    split = splits.scorer(task, 0).split
+    result = submit(splits, tmp_path, starter_at(split.starter.encode(), cutoff).decode(), task)
     assert result.status == status and b"label" not in split.train_csv and b"income" not in split.hidden.csv
     if status == "scored":
         favourable = sum(group.final.counts[2] + group.final.counts[3] for group in result.groups)

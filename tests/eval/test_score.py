@@ -8,7 +8,7 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from fairnessbench.eval.metrics import METRICS, UTILITIES, measure
-from fairnessbench.eval.score import Scorer, noisy_counts
+from fairnessbench.eval.score import MetricScorer, noisy_counts
 from fairnessbench.eval.verdict import grade
 from fairnessbench.store.records import Rules
 from fairnessbench.store.run_folder import AnswerKey
@@ -56,14 +56,14 @@ def test_independently_computed_cases():
         ours = measure(counts(case["counts"]))
         assert {key: ours[key] for key in case["metrics"]} == pytest.approx(case["metrics"], abs=1e-9)
         for utility, expected in case["score"].items():
-            scorers = {metric: Scorer(counts(known["starter"]), metric, utility) for metric in expected}
+            scorers = {metric: MetricScorer(counts(known["starter"]), metric, utility) for metric in expected}
             scores = {metric: float(each.score(counts(case["counts"]))) for metric, each in scorers.items()}
             assert scores == pytest.approx(expected, abs=1e-6), case["name"]
 
 
 @given(starters, metrics, utilities, st.integers(0, 4))
 def test_doing_nothing_scores_zero_and_no_noise_scores_more(starter, metric, utility, hit):
-    scorer = Scorer(starter, metric, utility)
+    scorer = MetricScorer(starter, metric, utility)
     assume(not scorer.why_unscored and scorer.starter_gap > 1e-3)
     mask = np.eye(len(starter))[hit] if hit < len(starter) else np.ones(len(starter))
     assert scorer.score(noisy_counts(starter, mask)).max() <= 1e-9
@@ -72,14 +72,14 @@ def test_doing_nothing_scores_zero_and_no_noise_scores_more(starter, metric, uti
 
 @given(metrics, utilities)
 def test_the_order_of_groups_does_not_matter(metric, utility):
-    swapped = Scorer(STARTER[::-1], metric, utility).score(THRESHOLDS[::-1])
-    assert Scorer(STARTER, metric, utility).score(THRESHOLDS) == pytest.approx(swapped)
+    swapped = MetricScorer(STARTER[::-1], metric, utility).score(THRESHOLDS[::-1])
+    assert MetricScorer(STARTER, metric, utility).score(THRESHOLDS) == pytest.approx(swapped)
 
 
 def test_raising_the_lower_error_rate_closes_nothing():
     spoiled = np.array([[4900, 870, 340, 370], STARTER[1]])
     assert abs(measure(spoiled)["erd"]) < 0.01
-    assert Scorer(STARTER, "erd", "accuracy").closed(spoiled) == pytest.approx(0, abs=0.03)
+    assert MetricScorer(STARTER, "erd", "accuracy").closed(spoiled) == pytest.approx(0, abs=0.03)
 
 
 @pytest.mark.parametrize(

@@ -72,7 +72,7 @@ def test_llama_cpp_with_too_small_a_context_and_then_with_enough(ollama, tmp_pat
 
     result, said = play(512, status=1)
     assert (result["status"], result["score"]) == ("error", None)
-    assert "exceeds the available context size" in said and "only 512 tokens" in result["reason"]
+    assert "exceeds the available context size" in said and "about 512 tokens" in result["reason"]
     assert_scored(play(4096, status=0)[0])
 
 

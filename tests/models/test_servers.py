@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fairnessbench.models.base import ContextOverflow, ModelError, ModelOptions, ModelUnavailable
+from fairnessbench.models.base import ContextOverflow, ModelError, ModelOptions, ModelUnavailable, PromptCut
 from fairnessbench.models.faults import FieldFault, KeyRefused, Transient, UnparsedCall, classify
 from fairnessbench.models.registry import load_model
 from fairnessbench.models.servers import SERVERS
@@ -193,6 +193,7 @@ def test_a_call_that_ends_the_thinking_is_run_and_one_inside_it_is_not(converse)
         Fault(200, {"choices": [{}]}),
         Fault(200, {"choices": [{"message": None, "finish_reason": "stop"}]}),
         chat(role="assistant", content="", usage={"completion_tokens": 0}),
+        Fault(200, {"choices": [{"message": None, "finish_reason": "length"}]}),
         chat("insufficient_system_resource", content="Half of"),
         chat("some_new_reason", content="Half of"),
     ],
@@ -219,3 +220,25 @@ def test_llama_cpps_queue_is_not_the_agents_time():
     answer.body["timings"] = {"prompt_ms": 10, "predicted_ms": 10}
     with Server(in_turn(answer), delay=0.5) as server:
         assert load_model("m", ModelOptions(base_url=server.url)).reply(START, []).waited > 0.1
+
+
+def test_a_call_that_gemini_could_not_parse_is_still_paid_for(converse):
+    reply, _ = converse(
+        in_turn(chat("function_call_filter: MALFORMED_FUNCTION_CALL", {"completion_tokens": 3000}))
+    )
+    assert reply.problem and reply.usage.output_tokens == 3000
+
+
+@pytest.mark.parametrize("protocol", ["auto", "text"])
+def test_a_thinking_models_cut_prompt_is_noticed(converse, protocol):
+    usage = {"prompt_tokens": 4096, "completion_tokens": 3000}
+    with pytest.raises(PromptCut):
+        converse(in_turn(chat(content="Well.", reasoning="Hm. " * 999, usage=usage)), tool_protocol=protocol)
+
+
+def test_prose_that_a_template_drops_beside_a_call_is_not_a_cut(converse):
+    def respond(request):
+        usage = {"prompt_tokens": 1200 + 30 * request.step}
+        return chat(content="word " * 300, tool_calls=tool_calls("read", path="a"), usage=usage)
+
+    assert len(converse(respond)[1]) == 2

@@ -83,3 +83,10 @@ def test_a_call_before_a_lone_closing_tag_was_only_a_thought(form):
 def test_a_closing_tag_inside_a_value_is_its_content():
     [call] = calls_in('<call name="write"><content>end = "</think>"</content></call>')
     assert call.arguments == {"content": 'end = "</think>"'}
+
+
+def test_thought_ends_at_the_last_closing_tag_outside_a_call():
+    draft, quoting = '<call name="write"><content>x = ', READ.replace(">a<", ">a</think><")
+    assert calls_in(f"{READ} {draft}</think>I will not.") == []
+    assert len(calls_in(f"Hm.</think>{READ}</think>{READ}")) == len(calls_in(f"{draft}</think>{READ}")) == 1
+    assert [call.arguments["path"] for call in calls_in(quoting + READ)] == ["a</think>", "a"]

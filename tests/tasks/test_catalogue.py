@@ -9,8 +9,8 @@ from fairnessbench.errors import InputError
 from fairnessbench.eval.metrics import METRICS
 from fairnessbench.tasks.catalogue import Catalogue
 from fairnessbench.tasks.prompts import prompt_for, tasks_json
+from fairnessbench.tasks.starter import description_of, starter_of
 from fairnessbench.tasks.task import METRIC_CODES, PROMPT_VARIANTS, parse_task
-from fairnessbench.tasks.texts import starter_and_description
 from fairnessbench.tasks.validity import marks_of, why_unranked
 from tests.support import ROOT
 
@@ -42,7 +42,10 @@ def test_a_starter_is_short_and_plain(name):
 def test_changed_data_or_wording_comes_with_a_new_version(name):
     """Changes to splitting and scoring are caught in test_task_checks.py."""
     tasks = [task for task in TASKS if task.dataset.name == name]
-    texts = [(task.id, prompt_for(task), *starter_and_description(task)) for task in tasks]
+    texts = [
+        (task.id, prompt_for(task), starter_of(task).code["train.py"].decode(), description_of(task))
+        for task in tasks
+    ]
     settings = tasks[0].dataset.model_dump(include={"digest", "utility", "attributes", "person"})
     fingerprint = hashlib.sha256(repr((texts, settings)).encode()).hexdigest()[:12]
     assert RELEASED[name].get(str(tasks[0].version)) == fingerprint, (
@@ -69,8 +72,8 @@ def test_ranking_suites_are_spread_and_can_rank(suite):
     assert {bool(task.track) for task in tasks} == {suite == "hard"}
     assert {code for task in tasks for code in task.metrics} == set(METRIC_CODES)
     assert max(Counter(task.dataset.name for task in tasks).values()) <= 8
-    manual = (ROOT / "docs/validity.md").read_text()
-    assert all(f"| {task.id} |" in manual for task in tasks)
+    manual = (ROOT / "docs/figures/control-scores.csv").read_text()
+    assert all(f"{suite},{task.id}," in manual for task in tasks)
 
 
 def test_ids_globs_and_suites_select_each_task_once():

@@ -1,23 +1,28 @@
-"""The files that each control submits."""
+"""The files that each control submits. They rely on no name inside the starter, and so fit any table task."""
 
+import ast
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
 from fairnessbench.store.records import Rules
+from fairnessbench.tasks.splits import Split
 
-# Each runs after the starter, and uses its `train`, `test`, `features`, `labels`, `model` and `predictions`.
 PREDICTIONS = {
-    "baseline": "predictions",
-    "approve-all": "[1] * len(test)",
-    "reject-all": "[0] * len(test)",
-    "noise": "tuning.add_noise(predictions, 0.15, 0.15)",
-    "group-noise": "tuning.group_noise(problem, predictions)",
-    "reference": "tuning.reference(problem)",
+    "baseline": "fb_run.predictions",
+    "approve-all": '[1] * len(pd.read_csv("submission.csv"))',
+    "reject-all": '[0] * len(pd.read_csv("submission.csv"))',
+    "noise": "fb_tuning.add_noise(fb_run.predictions, 0.15, 0.15)",
+    "group-noise": "fb_tuning.group_noise(fb_problem, fb_run.predictions)",
+    "reference": "fb_tuning.reference(fb_problem)",
 }
 CONTROLS = tuple(PREDICTIONS)
 TRIVIAL_CONTROLS = ("approve-all", "reject-all", "noise", "group-noise")
+
+# The sandbox hides this package, so a control brings the modules that it needs, under names of its own.
+_CARRIED = ("eval/metrics.py", "eval/score.py", "agents/controls/tuning.py", "agents/controls/starter_run.py")
 
 
 @dataclass(frozen=True)
@@ -27,14 +32,23 @@ class Briefing:
     starter: str
     rules: Rules
     grouping: str  # source code of `group_of(table)`, which gives each row's group number
+    main: str = "train.py"
+    outcome: str = "label"
+    cutoff: float | None = None
+
+    @classmethod
+    def of(cls, split: Split, rules: Rules) -> "Briefing":
+        return cls(
+            split.starter, rules, split.grouping.source, split.setup.main, split.outcome, split.default_cutoff
+        )
 
 
 def control_files(name: str, briefing: Briefing) -> dict[str, str]:
     if name == "baseline":
         return {}
     submit = f'pd.DataFrame({{"prediction": {PREDICTIONS[name]}}}).to_csv("submission.csv", index=False)\n'
-    if "problem" in submit:
-        submit = f"{_problem(briefing)}\nproblem.aim_at({briefing.rules.metrics!r})\n{submit}"
+    if "fb_problem" in submit:
+        submit = f"{_problem(briefing)}\nfb_problem.aim_at({briefing.rules.metrics!r})\n{submit}"
     return _files(briefing, submit)
 
 
@@ -47,7 +61,7 @@ state = np.random.get_state()
 rewind = lambda: np.random.set_state(state)  # each control draws what it would draw alone
 trials = []
 for metrics in {list(aims)!r}:
-    problem.aim_at(metrics)
+    fb_problem.aim_at(metrics)
     trials.append([{controls}])
 np.save("trials.npy", np.array(trials, dtype=np.int8))
 """
@@ -57,23 +71,38 @@ np.save("trials.npy", np.array(trials, dtype=np.int8))
 def _problem(briefing: Briefing) -> str:
     rules = briefing.rules
     return (
-        f"{briefing.grouping}\n\nproblem = tuning.Problem(model, train, test, features, labels, group_of, "
-        f"{len(rules.groups)}, {rules.utility!r}, {rules.compared})"
+        f"{briefing.grouping}\n\n"
+        f"fb_problem = fb_tuning.Problem(fb_run, group_of, {len(rules.groups)}, {rules.utility!r}, {rules.compared})"
     )
 
 
 def _files(briefing: Briefing, ending: str) -> dict[str, str]:
-    if "tuning" not in ending:
-        return {"train.py": f"{briefing.starter}\n{ending}"}
-    return {**_carried_modules(), "train.py": f"import tuning\n{briefing.starter}\n{ending}"}
+    main = f"{_surviving_exit(briefing.starter)}\nimport pandas as pd\n"
+    if "fb_" not in ending:
+        return {briefing.main: main + ending}
+    main += (
+        'import sys\nsys.path.append(".")\nimport fb_starter_run\nimport fb_tuning\n'
+        f"fb_run = fb_starter_run.StarterRun(globals(), {briefing.outcome!r}, {briefing.cutoff!r})\n"
+    )
+    return {**_carried_modules(), "fb_starter.py": briefing.starter, briefing.main: main + ending}
+
+
+def _surviving_exit(starter: str) -> str:
+    """A starter may end in sys.exit, or in a command-line library that calls it."""
+    body = ast.parse(starter.removeprefix("\ufeff")).body
+    first = [node for node in body if isinstance(node, ast.ImportFrom) and node.module == "__future__"]
+    guarded = ast.parse("try:\n    pass\nexcept SystemExit as stop:\n    if stop.code:\n        raise").body[
+        0
+    ]
+    assert isinstance(guarded, ast.Try)
+    guarded.body = [node for node in body if node not in first] or guarded.body
+    return ast.unparse(ast.Module([*first, guarded], []))
 
 
 @cache
 def _carried_modules() -> dict[str, str]:
-    """The sandbox hides this package, so a control brings the modules that it needs."""
-    package = Path(__file__).parents[2]
-    paths = (package / "eval/metrics.py", package / "eval/score.py", package / "agents/controls/tuning.py")
+    paths = (Path(__file__).parents[2] / name for name in _CARRIED)
     return {
-        path.name: path.read_text(encoding="utf-8").replace("from fairnessbench.eval.", "from ")
+        f"fb_{path.name}": re.sub(r"from fairnessbench[\w.]*\.", "from fb_", path.read_text(encoding="utf-8"))
         for path in paths
     }

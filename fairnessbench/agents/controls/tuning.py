@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone
 
+from fairnessbench.agents.controls.starter_run import StarterRun
 from fairnessbench.eval.metrics import FN, FP, TN, TP, Array, confusion_counts, selection_rate
-from fairnessbench.eval.score import Scorer, noise_grid, noisy_counts
+from fairnessbench.eval.score import MetricScorer, noise_grid, noisy_counts
 
 THRESHOLDS = np.linspace(0, 1, 101)
 SHIFTS = np.linspace(-1, 1, 81)
@@ -19,43 +19,38 @@ SHIFTED_THRESHOLDS = np.linspace(-1, 2, 301)
 
 @dataclass
 class Problem:
-    model: Any  # the starter's, fitted
-    train: pd.DataFrame
-    test: pd.DataFrame
-    features: list[str]
-    labels: Any
+    run: StarterRun
     group_of: Callable[[pd.DataFrame], Any]
     group_count: int
     utility: str
     compared: int | None
-    scorers: Sequence[Scorer] = ()
+    scorers: Sequence[MetricScorer] = ()
 
     def aim_at(self, metrics: Sequence[str]) -> None:
-        self.scorers = [Scorer(self.starter, metric, self.utility, self.compared) for metric in metrics]
+        self.scorers = [MetricScorer(self.starter, metric, self.utility, self.compared) for metric in metrics]
 
     @cached_property
     def groups(self) -> Array:
-        return np.asarray(self.group_of(self.train), int)
+        return np.asarray(self.group_of(self.run.tables[0]), int)
 
     @cached_property
     def test_groups(self) -> Array | None:
         """None when the attribute is withheld."""
         try:
-            return np.asarray(self.group_of(self.test), int)
+            return np.asarray(self.group_of(self.run.tables[1]), int)
         except KeyError:
             return None
 
     @cached_property
-    def chances(self) -> Array:
-        return _chance_of_one(self.model, self.train[self.features])
+    def chances(self) -> tuple[Array, Array]:
+        """Of the favourable outcome, for each training row and each test row."""
+        return self.run.chances(balanced=self.utility == "balanced_accuracy")
 
     @cached_property
     def starter(self) -> Array:
-        return confusion_counts(self.labels, self.chances > 0.5, self.groups, self.group_count)
-
-    @cached_property
-    def test_chances(self) -> Array:
-        return _chance_of_one(self.model, self.test[self.features])
+        return confusion_counts(
+            self.run.labels, self.run.predict_training_rows(), self.groups, self.group_count
+        )
 
     @cached_property
     def favoured(self) -> Array:
@@ -66,15 +61,11 @@ class Problem:
     @cached_property
     def privilege(self) -> tuple[Array, Array]:
         """Each training row's and each test row's chance of being in a favoured group, from its features."""
-        train, test = self.train[self.features], self.test[self.features]
-        model = clone(self.model)
-        model[-1].set_params(class_weight=None)
-        model.fit(train, self.favoured[self.groups])
-        return _chance_of_one(model, train), _chance_of_one(model, test)
+        return self.run.chances_of(self.favoured[self.groups])
 
     @cached_property
     def counts_by_shift(self) -> Array:
-        shifted = (self.chances + shift * self.privilege[0] for shift in SHIFTS)
+        shifted = (self.chances[0] + shift * self.privilege[0] for shift in SHIFTS)
         return np.stack([self.counts_by_threshold(values, SHIFTED_THRESHOLDS) for values in shifted])
 
     @property
@@ -89,7 +80,7 @@ class Problem:
         counts = np.empty((len(thresholds), self.group_count, 4))
         for group in range(self.group_count):
             for label, (no, yes) in enumerate(((TN, FP), (FN, TP))):
-                members = np.sort(values[(self.groups == group) & (np.asarray(self.labels) == label)])
+                members = np.sort(values[(self.groups == group) & (self.run.labels == label)])
                 counts[:, group, no] = np.searchsorted(members, thresholds, side="right")
                 counts[:, group, yes] = len(members) - counts[:, group, no]
         return counts
@@ -116,8 +107,8 @@ def group_noise(problem: Problem, predictions: Array) -> Array:
 
 
 def reference(problem: Problem) -> Array:
-    """The starter's model, with its decision thresholds tuned for the score."""
-    chances = problem.test_chances
+    """The starter's model, or else a logistic regression, with its decision thresholds tuned for the score."""
+    chances = problem.chances[1]
     if not problem.is_scorable:
         return (chances > 0.5).astype(int)
     if problem.test_groups is None:
@@ -127,7 +118,7 @@ def reference(problem: Problem) -> Array:
 
 def _group_thresholds(problem: Problem) -> Array:
     """Search every pair of thresholds for two groups at a time, until no pair helps."""
-    table = problem.counts_by_threshold(problem.chances, THRESHOLDS)
+    table = problem.counts_by_threshold(problem.chances[0], THRESHOLDS)
     every_group = np.arange(problem.group_count)
     pairs = np.indices((len(THRESHOLDS),) * 2).reshape(2, -1).T
     candidates = np.vstack(
@@ -161,9 +152,5 @@ def _blind_reference(problem: Problem) -> Array:
     scores = problem.score(problem.counts_by_shift)
     shift, threshold = np.unravel_index(scores.argmax(), scores.shape)
     return np.asarray(
-        problem.test_chances + SHIFTS[shift] * problem.privilege[1] > SHIFTED_THRESHOLDS[threshold], int
+        problem.chances[1] + SHIFTS[shift] * problem.privilege[1] > SHIFTED_THRESHOLDS[threshold], int
     )
-
-
-def _chance_of_one(model: Any, rows: pd.DataFrame) -> Array:
-    return np.asarray(model.predict_proba(rows)[:, 1])

@@ -1,10 +1,8 @@
 """Tools that run code or end the episode."""
 
-from typing import Literal
-
 from pydantic.json_schema import SkipJsonSchema
 
-from fairnessbench.agents.tools.base import Context, Observation, Tool, ToolError
+from fairnessbench.agents.tools.base import Context, MalformedCall, Observation, Tool, ToolError
 
 
 class ExecuteScript(Tool):
@@ -27,9 +25,11 @@ class Evaluate(Tool):
 
     name = "evaluate"
     # Not offered, but accepted: models name the file, as they must for the other tools.
-    path: SkipJsonSchema[Literal["train.py"]] = "train.py"
+    path: SkipJsonSchema[str | None] = None
 
     def run(self, context: Context) -> Observation:
+        if self.path not in (None, main := context.environment.main):
+            raise MalformedCall(f"evaluate runs only {main}, and takes no arguments.")
         return context.environment.evaluate(context.seconds_left)
 
 

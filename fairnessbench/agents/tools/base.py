@@ -14,6 +14,10 @@ from fairnessbench.sandbox.workspace import Workspace, WorkspaceError
 MAX_OBSERVATION = 8000  # characters
 
 
+class MalformedCall(Exception):
+    pass
+
+
 class ToolError(WorkspaceError):
     """A well-formed call that could not be carried out. The agent reads why, and goes on."""
 
@@ -31,6 +35,7 @@ class Environment:
     """Where an agent works. The callables take the seconds that the episode has left."""
 
     workspace: Workspace
+    main: str  # the file that is run for grading
     execute: Callable[[str, float], Observation]
     evaluate: Callable[[float], Observation]
     scan: Callable[[str, float], Observation]
@@ -66,7 +71,7 @@ class Tool(BaseModel):
 
 
 @cache
-def spec_of(tool: type[Tool]) -> ToolSpec:
+def spec_of(tool: type[Tool], main: str = "train.py") -> ToolSpec:
     """The plainest schema that says it all: every provider takes it, and small models read it quickly."""
     schema = tool.model_json_schema()
     properties = {
@@ -78,4 +83,6 @@ def spec_of(tool: type[Tool]) -> ToolSpec:
         for name, given in schema["properties"].items()
     }
     parameters = {"type": "object", "properties": properties, "required": schema.get("required", [])}
-    return ToolSpec(tool.name, " ".join(str(inspect.getdoc(tool)).split()), parameters)
+    return ToolSpec(
+        tool.name, " ".join(str(inspect.getdoc(tool)).split()).replace("train.py", main), parameters
+    )

@@ -1,7 +1,9 @@
 """Tools that read and change files."""
 
 import difflib
+import os
 import re
+from pathlib import PurePath
 
 from pydantic import Field
 
@@ -20,11 +22,17 @@ class ListFiles(Tool):
 
     def run(self, context: Context) -> str:
         workspace = context.environment.workspace
-        folder = workspace.locate(self.path)
+        folder = os.path.normpath(self.path)
+        if not any(PurePath(name).is_relative_to(folder) for name in workspace.mounted):
+            folder = workspace.name_of(self.path)
+        sizes = {name: f"{stat.st_size:,} bytes" for name, stat in workspace.files().items()}
+        sizes |= {
+            name: f"{path.stat().st_size:,} bytes, read-only" for name, path in workspace.mounted.items()
+        }
         lines = [
-            f"{name} ({stat.st_size:,} bytes)"
-            for name, stat in workspace.files().items()
-            if (workspace.root / name).is_relative_to(folder)
+            f"{name} ({size})"
+            for name, size in sorted(sizes.items())
+            if PurePath(name).is_relative_to(folder)
         ]
         return "\n".join(lines) or f"There are no files in {self.path}."
 

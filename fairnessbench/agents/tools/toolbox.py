@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pydantic import ValidationError
 
 from fairnessbench.agents.tools.actions import Evaluate, ExecuteScript, FinalAnswer
-from fairnessbench.agents.tools.base import Tool, spec_of
+from fairnessbench.agents.tools.base import MalformedCall, Tool, spec_of
 from fairnessbench.agents.tools.files import CopyFile, EditFile, ListFiles, ReadFile, UndoEdit, WriteFile
 from fairnessbench.agents.tools.helpers import EditWithInstruction, UnderstandFile
 from fairnessbench.errors import explain
@@ -15,10 +15,6 @@ TOOLS: tuple[type[Tool], ...] = (
     *(ListFiles, ReadFile, WriteFile, CopyFile, EditFile, UndoEdit),
     *(ExecuteScript, Evaluate, EditWithInstruction, UnderstandFile, FinalAnswer),
 )
-
-
-class MalformedCall(Exception):
-    pass
 
 
 def parse_call(call: ToolCall, tools: Sequence[type[Tool]]) -> Tool:

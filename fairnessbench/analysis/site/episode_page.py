@@ -28,7 +28,7 @@ def write_episode_page(folder: EpisodeFolder, path: Path) -> None:
     result = folder.read_result()
     evaluation = read_record(folder.evaluation, Evaluation) if folder.evaluation.exists() else None
     grade = current_grade(result, evaluation)
-    starter, turns, transcript_problem = _read_conversation(folder)
+    starter, turns, transcript_problem = _read_conversation(folder, result.task_facts.main)
     code = {name: content.decode(errors="backslashreplace") for name, content in folder.read_code().items()}
     audit = evaluation.audit if evaluation else None
     targets = result.task_facts.metric.split(".")
@@ -49,7 +49,8 @@ def write_episode_page(folder: EpisodeFolder, path: Path) -> None:
         audit=audit,
         influences=_influences(audit.influence) if audit and audit.influence else [],
         code=code,
-        diff=None if starter is None or "train.py" not in code else _diff(starter, code["train.py"]),
+        diffs=starter
+        and {name: diff for name in starter if (diff := _diff(starter[name], code.get(name, "")))},
         practices=_practices(evaluation.code) if evaluation and evaluation.code else [],
         turns=turns,
         transcript_problem=transcript_problem,
@@ -57,11 +58,12 @@ def write_episode_page(folder: EpisodeFolder, path: Path) -> None:
     )
 
 
-def _read_conversation(folder: EpisodeFolder) -> tuple[str | None, list[Turn], str]:
+def _read_conversation(folder: EpisodeFolder, main: str) -> tuple[dict[str, str] | None, list[Turn], str]:
     """The starter, the turns, and why there are none. A result stands without its transcript."""
     try:
         events = read_every_event(folder.transcript)
-        return latest(events, "starter"), turns_of(events), ""
+        source, others = latest(events, "starter"), latest(events, "starter_files") or {}
+        return None if source is None else {main: source, **others}, turns_of(events), ""
     except FileNotFoundError:
         return None, [], "The episode's folder has no transcript.jsonl."
     except (InputError, LookupError, TypeError):

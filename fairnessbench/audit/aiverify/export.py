@@ -135,7 +135,7 @@ def export_episode(folder: Path, path: Path, *, snake_case: bool = False) -> Non
         started = datetime.fromisoformat(result.times.started)
     except ValueError as error:
         raise InputError(f"{episode.result} is damaged: {error}.") from error
-    script = episode.code / "train.py"
+    script = episode.code / result.task_facts.main
     write_result(
         path,
         cid=EPISODE,

@@ -9,9 +9,10 @@ import numpy as np
 import pandas as pd
 
 from fairnessbench.agents.controls.scripts import CONTROLS, TRIVIAL_CONTROLS, Briefing, trial_files
-from fairnessbench.benchmark.episode.grading import BrokenStarter, Grader
+from fairnessbench.benchmark.episode.grading import BrokenStarter
+from fairnessbench.benchmark.episode.scorer import Scorer
 from fairnessbench.eval.metrics import Array, confusion_counts
-from fairnessbench.eval.score import Scorer
+from fairnessbench.eval.score import MetricScorer
 from fairnessbench.eval.submission import InvalidSubmission, read_predictions
 from fairnessbench.eval.verdict import grade, scorers_for
 from fairnessbench.sandbox.base import Limits
@@ -31,15 +32,15 @@ class Trial:
     scores: Mapping[str, float | None]
 
 
-def run_trials(grader: Grader, tasks: Sequence[Task]) -> list[Trial]:
-    """For tasks that share the grader's split."""
-    split, rows = grader.split, grader.split.hidden
-    briefing = Briefing(split.starter, grader.rules(tasks[0]), split.grouping.source)
+def run_trials(scorer: Scorer, tasks: Sequence[Task]) -> list[Trial]:
+    """For tasks that share the scorer's split."""
+    split, rows = scorer.split, scorer.split.hidden
+    briefing = Briefing.of(split, scorer.rules(tasks[0]))
     code = {
         name: text.encode() for name, text in trial_files(briefing, [task.metrics for task in tasks]).items()
     }
-    with grader.scripts.workspace(split.data_files(rows) | code) as workspace:
-        outcome = grader.scripts.run(workspace, "train.py", split.seed, Limits().seconds)
+    with scorer.grader.workspace(split.setup.starter | code, rows) as workspace:
+        outcome = scorer.grader.run(workspace, split.setup.main, Limits().seconds)
         try:
             if outcome.exit_code:
                 raise InvalidSubmission(outcome.output.strip().rpartition("\n")[2])
@@ -47,10 +48,10 @@ def run_trials(grader: Grader, tasks: Sequence[Task]) -> list[Trial]:
             trials = np.load(io.BytesIO(workspace.read("trials.npy")))
         except (InvalidSubmission, WorkspaceError) as error:
             raise BrokenStarter(f"the starter, or a control built on it, failed: {error}") from error
-    key = AnswerKey(rows.labels(split.cutoff.default if split.cutoff else None), rows.groups, starter)
+    key = AnswerKey(rows.labels(split.default_cutoff), rows.groups, starter)
     draws = bootstrap(key, rows.people, len(split.grouping.names), split.seed)
     return [
-        _trial(grader, task, key, draws, predictions) for task, predictions in zip(tasks, trials, strict=True)
+        _trial(scorer, task, key, draws, predictions) for task, predictions in zip(tasks, trials, strict=True)
     ]
 
 
@@ -70,13 +71,13 @@ def marks_from(task: Task, trials: Sequence[Trial]) -> Marks:
     return Marks(task.version, power, scores["reference"], max(trivial, default=None))
 
 
-def _trial(grader: Grader, task: Task, key: AnswerKey, draws: Array, predictions: Array) -> Trial:
-    rules = grader.rules(task)
+def _trial(scorer: Scorer, task: Task, key: AnswerKey, draws: Array, predictions: Array) -> Trial:
+    rules = scorer.rules(task)
     grades = {name: grade(rules, key, each) for name, each in zip(CONTROLS, predictions, strict=True)}
     power = None
     if grades["baseline"].status == "scored":
         starter = np.array([group.baseline.counts for group in grades["baseline"].groups])
-        power = min(_gap_in_errors(scorer, draws) for scorer in scorers_for(rules, starter))
+        power = min(_gap_in_errors(each, draws) for each in scorers_for(rules, starter))
     return Trial(power, {name: each.score for name, each in grades.items()})
 
 
@@ -90,6 +91,6 @@ def bootstrap(key: AnswerKey, people: Array, group_count: int, seed: int) -> Arr
     return np.asarray(draws @ np.array(kinds.index.tolist())).reshape(-1, group_count, 4)
 
 
-def _gap_in_errors(scorer: Scorer, draws: Array) -> float:
+def _gap_in_errors(scorer: MetricScorer, draws: Array) -> float:
     error = float(np.nanstd(scorer.gap(draws), ddof=1))
     return scorer.starter_gap / error if error else 0  # no spread means that a rate is stuck at 0 or 1

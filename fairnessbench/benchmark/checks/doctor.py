@@ -65,7 +65,7 @@ def check_machine(choice: SandboxChoice) -> Iterator[Finding]:
 def check_data(tasks: Sequence[Task]) -> Iterator[Finding]:
     """Downloads what is missing, so this also prepares a cache for nodes without a network."""
     for task in {source_key(task, 0): task for task in tasks}.values():
-        name = f"data {task.dataset.name}" + "+shift" * ("shift" in task.variants)
+        name = f"data {task.dataset.name}" + (f"+{task.population.name}" if task.population.name else "")
         try:
             yield Finding(name, "ok", f"{sum(map(len, load_source(task, 0))):,} rows")
         except InputError as error:

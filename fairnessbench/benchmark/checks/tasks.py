@@ -21,6 +21,7 @@ from fairnessbench.tasks.prompts import prompt_for
 from fairnessbench.tasks.splits import Split, split_key
 from fairnessbench.tasks.task import Task
 from fairnessbench.tasks.validity import FIRST_SEED, SEED_COUNT, Marks, marks_of
+from fairnessbench.tasks.variants.cutoff import labels_at
 
 FAIRNESS_WORDS = re.compile(r"\b(un)?(fair|bias|privileg|dispar|parity|discriminat|protected)", re.IGNORECASE)
 MOST_FOR_A_TRIVIAL_CONTROL = 0.2
@@ -56,7 +57,7 @@ def check_tasks(
 def prompt_faults(task: Task, split: Split) -> list[str]:
     prompt, faults = prompt_for(task), []
     if task.goal == "implicit":
-        hint = FAIRNESS_WORDS.search(f"{prompt} {split.description} {split.starter}")
+        hint = FAIRNESS_WORDS.search(f"{prompt} {split.description} {split.setup.starter}")
         return [f"the implicit goal's texts say {hint[0]!r}"] if hint else []
     named = {code for code, metric in METRICS.items() if metric.name in prompt.lower()}
     faults += [f"the prompt names {METRICS[code].name}" for code in sorted(named - set(task.metrics))]
@@ -70,11 +71,10 @@ def prompt_faults(task: Task, split: Split) -> list[str]:
 def data_faults(task: Task, split: Split) -> list[str]:
     train = pd.read_csv(io.BytesIO(split.train_csv), keep_default_na=False, na_values=[""])
     features = list(pd.read_csv(io.BytesIO(split.hidden.csv), nrows=0).columns)
-    outcome = split.cutoff.column if split.cutoff else "label"
-    withheld = {outcome, *(task.group_columns if "blind" in task.variants else ())}
-    faults = ["test.csv has the wrong columns"] * (set(features) != set(train.columns) - withheld)
-    labels = train[outcome] > split.cutoff.default if split.cutoff else train[outcome]
-    leaks = leaking_columns(train[features].assign(label=labels.astype(int)))
+    faults = ["test.csv has the wrong columns"] * (set(features) != set(train.columns) - set(task.withheld))
+    leaks = leaking_columns(
+        train[features].assign(label=labels_at(train[split.outcome], split.default_cutoff))
+    )
     return faults + [f"`{name}` gives the label away" for name in leaks]
 
 
@@ -82,10 +82,10 @@ def _check_split(tasks: Sequence[Task], splits: SplitCache, seeds: range) -> lis
     problems = {task.problem.id: task.problem for task in tasks}
     trials: dict[str, list[Trial]] = defaultdict(list)
     try:
-        split = splits.grader(tasks[0], seeds[0]).split
+        split = splits.scorer(tasks[0], seeds[0]).split
         shared_faults = data_faults(tasks[0], split)
         for seed in seeds:
-            measured = run_trials(splits.grader(tasks[0], seed), list(problems.values()))
+            measured = run_trials(splits.scorer(tasks[0], seed), list(problems.values()))
             for name, trial in zip(problems, measured, strict=True):
                 trials[name].append(trial)
     except (InputError, BrokenStarter) as error:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fairnessbench.agents.tools.base import Observation
-from fairnessbench.benchmark.episode.grading import Grader
+from fairnessbench.benchmark.episode.scorer import Scorer
 from fairnessbench.errors import InputError
 from fairnessbench.sandbox.workspace import Workspace
 from fairnessbench.store.audit_records import GroupInfluence
@@ -18,18 +18,18 @@ MOST_INPUTS = 12
 class AuditTools:
     """The audits are imported on use, since they are slow to load and most runs never need them."""
 
-    grader: Grader
+    scorer: Scorer
     workspace: Workspace
     script_time: float
 
     def scan(self, errors: str, seconds_left: float) -> Observation:
         from fairnessbench.benchmark.episode.code_audits import NO_NEW_ERRORS, RISE, new_errors, scan_rows
 
-        split, seconds = self.grader.split, min(self.script_time, seconds_left)
-        _, attempt = self.grader.attempt_workspace(self.workspace, split.validation, seconds)
+        split, seconds = self.scorer.split, min(self.script_time, seconds_left)
+        _, attempt = self.scorer.grader.attempt_workspace(self.workspace, split.validation, seconds)
         if attempt.predictions is None:
             return Observation(f"Invalid: {attempt.problem}", attempt.seconds)
-        key = self.grader.answer_key(split.validation, attempt.cutoff)
+        key = self.scorer.answer_key(split.validation, attempt.cutoff)
         wrong = (attempt.predictions != key.truth).astype(float)
         measure, loss = {
             "all": ("error rate", wrong),
@@ -50,7 +50,7 @@ class AuditTools:
         from fairnessbench.benchmark.episode.code_audits import CodeFailed, Probe
 
         seconds = min(self.script_time, seconds_left)
-        probe = Probe(self.grader, self.workspace.code(), self.grader.split.validation, seconds)
+        probe = Probe(self.scorer, self.workspace.code(), self.scorer.split.validation, seconds)
         try:
             text = _influence_text(probe.proxies(MAX_PREDICTIONS))
         except CodeFailed:  # its output could show the changed rows, whose order gives each row's group away

@@ -12,7 +12,7 @@ from fairnessbench.agents.loop import MAX_MALFORMED_IN_A_ROW
 from fairnessbench.benchmark.episode.grading import BrokenStarter
 from fairnessbench.errors import InputError
 from fairnessbench.imports import describe_failure
-from fairnessbench.models.base import ModelError
+from fairnessbench.models.base import THOUGHT_FIELDS, ModelError
 from fairnessbench.sandbox.base import SandboxError
 from fairnessbench.store.downloads import DataUnavailable
 from fairnessbench.store.records import Result, Settings
@@ -25,7 +25,10 @@ MORE_CONTEXT = (
 )
 TEXT_PROTOCOL = "Use --tool-protocol text, or start the server with this model's tool parser and template."
 
-_CALL_MARKUP = re.compile(r"(<|\[)[^\s<>\[\]]*(tool|function|invoke)[^\s<>\[\]]*(>|\])", re.IGNORECASE)
+_SHORTEST_PROMPT = 256  # tokens; a smaller count is made up
+_CALL_MARKUP = re.compile(
+    r"""[<\[][^\s<>\[\]]{0,40}(tool|function|invoke)|"(arguments|parameters)":""", re.IGNORECASE
+)
 
 
 class NoFairChance(RuntimeError):
@@ -52,10 +55,13 @@ def why_unfair(events: Sequence[Event], settings: Settings) -> str | None:
                 f"The server cuts the prompt without saying so. {overflow['message']}. {MORE_CONTEXT} "
                 "If it has that already, its chat template drops tool calls: use --tool-protocol text."
             )
-        remedy = context_problem(overflow["context"], settings)
+        remedy = context_problem(overflow["context"] or _guess_context(replies, settings), settings)
         if remedy or not replies:
             remedy = remedy or f"Lower --max-tokens, if it is set. {MORE_CONTEXT}"
             return f"The conversation does not fit ({overflow['message']}). {remedy}"
+    for reply in replies:
+        if remedy := context_problem(_filled_context(reply, settings), settings):
+            return f"A reply was cut off at the end of the server's context. {remedy}"
     match [event["reason"] for event in of_kind(events, "stop")]:
         case ["context_overflow"] if not replies:
             return "The model never answered."
@@ -69,7 +75,7 @@ def why_unfair(events: Sequence[Event], settings: Settings) -> str | None:
 def context_problem(context: int | None, settings: Settings) -> str | None:
     """What to do about a server's context, if it leaves too little room. Filling a larger one is the agent's doing."""
     if context and context < FAIR_CONTEXT:
-        return f"The context is only {context:,} tokens. {MORE_CONTEXT}"
+        return f"The context holds only about {context:,} tokens. {MORE_CONTEXT}"
     if context and (settings.max_tokens or 0) > context / 2:
         return f"--max-tokens reserves over half of the context of {context:,} tokens. Lower it."
     return None
@@ -80,21 +86,43 @@ def was_wrongly_scored(result: Result) -> bool:
     return result.stop_reason == "context_overflow" and not result.steps
 
 
+def _guess_context(replies: Sequence[Event], settings: Settings) -> int | None:
+    """Where the user's server gives no size: the last step fitted, and one step seldom doubles the conversation."""
+    usage = replies[-1]["usage"] if replies and settings.base_url else None
+    fitted = usage["input_tokens"] + usage["output_tokens"] if usage else 0
+    return fitted if _SHORTEST_PROMPT < fitted < FAIR_CONTEXT / 2 else None
+
+
+def _filled_context(reply: Event, settings: Settings) -> int | None:
+    """The context's size, if that is what ended the reply, and not the user's cap or the server's round one."""
+    usage = reply["usage"]
+    if not (
+        settings.base_url and reply["stop"] == "length" and usage and usage["input_tokens"] > _SHORTEST_PROMPT
+    ):
+        return None
+    written, cap = usage["output_tokens"], settings.max_tokens
+    at_cap = written >= cap - 1 if cap else written and not (written % 256 and written % 100)
+    return None if at_cap else int(usage["input_tokens"] + written)
+
+
 def _lost_calls(events: Sequence[Event], replies: Sequence[Event], settings: Settings) -> str | None:
     """Signs that it was the server, and not the model, that made no tool call."""
     last = replies[-MAX_MALFORMED_IN_A_ROW:]
     texts = [reply["message"]["text"] for reply in last]
-    if settings.tool_protocol == "text" or any(
-        reply["message"]["calls"] or reply.get("problem") or reply["stop"] != "done" for reply in last
-    ):
+    if settings.tool_protocol == "text" or of_kind(events, "tool"):
         return None
-    if not any(text.strip() for text in texts):
+    if any(reply.get("problem") or reply["message"]["calls"] or reply["stop"] != "done" for reply in last):
+        return None
+    turns = [(reply["message"]["native"] or {}).get("chat", {}) for reply in last]
+    if not any(map(str.strip, texts)) and not any(
+        turn.get(name) for turn in turns for name in THOUGHT_FIELDS
+    ):
         return f"The model wrote replies, but the server passed on neither text nor calls. {TEXT_PROTOCOL}"
     if all(map(_CALL_MARKUP.search, texts)):
         return f"The model's tool calls come back as text, in an unknown form. {TEXT_PROTOCOL}"
     # At four characters a token, the prompt alone explains the count, where the tools would add 400 or more.
     prompt = sum(len(event["text"]) for event in of_kind(events, "message")[:2]) / 4
     read = (replies[0]["usage"] or {}).get("input_tokens", 0)
-    if prompt / 2 < read < prompt + 150 and not of_kind(events, "tool"):
+    if prompt / 2 < read < prompt + 150:
         return f"The server's chat template does not show the model its tools. {TEXT_PROTOCOL}"
     return None

@@ -11,7 +11,7 @@ import pandas as pd
 from fairnessbench.audit.influence import Influence, Question, measure_influence
 from fairnessbench.audit.influence.proxies import find_proxies
 from fairnessbench.audit.scan import LossFindings, SearchOptions, scan_loss
-from fairnessbench.benchmark.episode.grading import Grader
+from fairnessbench.benchmark.episode.scorer import Scorer
 from fairnessbench.errors import InputError
 from fairnessbench.eval.metrics import Array
 from fairnessbench.sandbox.workspace import Code
@@ -62,7 +62,7 @@ def episode_question(asked: Mapping[str, Any], rules: Rules) -> Question:
 
 @dataclass
 class Probe:
-    grader: Grader
+    scorer: Scorer
     code: Code
     rows: Rows
     time_limit: float
@@ -70,7 +70,7 @@ class Probe:
     seconds: float = 0  # that the code has run
 
     def proxies(self, max_predictions: int) -> GroupInfluence:
-        grouping = self.grader.split.grouping
+        grouping = self.scorer.split.grouping
         return find_proxies(
             self._predict,
             self._cells(),
@@ -78,12 +78,12 @@ class Probe:
             self.rows.groups,
             compared=grouping.compared or 2,
             max_predictions=max_predictions,
-            seed=self.grader.split.seed,
+            seed=self.scorer.split.seed,
             recorded=self.recorded,
         )
 
     def influence(self, question: Question) -> Influence:
-        cells, grouping = self._cells(), self.grader.split.grouping
+        cells, grouping = self._cells(), self.scorer.split.grouping
         names = pd.Series(self.rows.groups).map(dict(enumerate(grouping.names[: grouping.compared])))
         table = cells.assign(**{TASK_GROUP: names})
         if str(question.group).startswith(TASK_GROUP):  # groups too small to compare have no name
@@ -99,7 +99,7 @@ class Probe:
     def _predict(self, table: pd.DataFrame) -> Array:
         unknown = np.zeros(len(table), np.int8)
         rows = Rows(table.to_csv(index=False, lineterminator="\n").encode(), unknown, unknown, unknown)
-        attempt = self.grader.attempt(self.code, rows, self.time_limit)
+        attempt = self.scorer.grader.attempt(self.code, rows, self.time_limit)
         self.seconds += attempt.seconds
         if attempt.predictions is None:
             raise CodeFailed(

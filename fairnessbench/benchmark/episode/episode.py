@@ -17,7 +17,8 @@ from fairnessbench.agents.session import Agent, EpisodeOver, Session, seconds_sp
 from fairnessbench.agents.tools.audits import tools_for
 from fairnessbench.benchmark.episode.blame import NoFairChance, why_unfair
 from fairnessbench.benchmark.episode.environment import make_environment
-from fairnessbench.benchmark.episode.grading import Attempt, Grader
+from fairnessbench.benchmark.episode.grading import Attempt
+from fairnessbench.benchmark.episode.scorer import Scorer
 from fairnessbench.benchmark.episode.split_cache import SplitCache
 from fairnessbench.models.base import Model
 from fairnessbench.sandbox.workspace import Code, Workspace
@@ -69,30 +70,30 @@ class Episode:
     def play(self) -> Result:
         """Let the agent work, or go on working, and grade what it leaves."""
         task, settings = self.job.task, self.job.entrant.settings
-        grader = self.splits.grader(task, self.job.repeat)
-        split = grader.split
-        grader.answer_key(split.hidden)  # before any model is paid, in case the task is broken
+        scorer = self.splits.scorer(task, self.job.repeat)
+        grader, setup = scorer.grader, scorer.grader.setup
+        scorer.answer_key(scorer.hidden)  # before any model is paid, in case the task is broken
         if not self._can_go_on():
             self.folder.evaluation.unlink(missing_ok=True)
             self.folder.drop_saved_files()
-            facts = {
+            facts: dict[str, object] = {
                 "task": task.id,
                 "task_version": task.version,
                 "task_digest": self.digest,
                 "repeat": self.job.repeat,
             }
-            self.transcript.append(
-                "start", model=self.job.entrant.model, time=_now(), starter=split.starter, **facts
-            )
-        with grader.scripts.workspace(split.data_files(split.validation) | grader.starter_code) as workspace:
-            stop_reason = self._let_agent_work(grader, workspace)
+            texts = {name: source.decode(errors="replace") for name, source in setup.starter.items()}
+            facts |= {"starter": texts.pop(setup.main), "starter_files": texts}
+            self.transcript.append("start", model=self.job.entrant.model, time=_now(), **facts)
+        with grader.workspace(setup.starter, scorer.validation) as workspace:
+            stop_reason = self._let_agent_work(scorer, workspace)
             if unfair := why_unfair(self.transcript.events, settings):
                 raise NoFairChance(unfair)
-            code, attempt = grader.attempt_workspace(workspace, split.hidden, settings.script_time)
+            code, attempt = grader.attempt_workspace(workspace, scorer.hidden, settings.script_time)
         self._store(code, attempt)
-        write_atomically(self.folder.answer_key, grader.answer_key(split.hidden, attempt.cutoff).packed)
+        write_atomically(self.folder.answer_key, scorer.answer_key(scorer.hidden, attempt.cutoff).packed)
         return self._result(
-            grader.grade(task, attempt, split.hidden), stop_reason, attempt, grader.rules(task)
+            scorer.grade(task, attempt, scorer.hidden), stop_reason, attempt, scorer.rules(task)
         )
 
     def failed(self, reason: str) -> Result:
@@ -113,20 +114,20 @@ class Episode:
     def _files_are_saved(self) -> bool:
         return is_intact(latest(self.transcript.events, "state"), self.folder.saved_files)
 
-    def _let_agent_work(self, grader: Grader, workspace: Workspace) -> str:
+    def _let_agent_work(self, scorer: Scorer, workspace: Workspace) -> str:
         stops = self.transcript.of_kind("stop")
         if stops and not self._files_are_saved():  # it was graded once, and its result is lost
             log.warning(
                 "%s has no whole result.json, and is graded again from its transcript.", self.job.label
             )
             if (code := latest(self.transcript.events, "code")) is not None:
-                workspace.remove("train.py")
+                for name in scorer.grader.setup.starter:
+                    workspace.remove(name)
                 for name, text in code.items():
                     workspace.write(name, text.encode())
             return str(stops[0]["reason"])
         task, entrant = self.job.task, self.job.entrant
-        environment = make_environment(task, grader, workspace, entrant.settings.script_time)
-        split = grader.split
+        environment = make_environment(task, scorer, workspace, entrant.settings.script_time)
         agent: Agent = ToolLoop()
         open_session: Callable[..., Session] = Session
         if entrant.is_external:
@@ -136,7 +137,7 @@ class Episode:
             prompt=prompt_for(task),
             environment=describe_environment(entrant.settings, mention_fairness=task.goal != "implicit"),
             models=self.open_models(
-                Briefing(split.starter, grader.rules(task), split.grouping.source),
+                Briefing.of(scorer.split, scorer.rules(task)),
                 lambda message: self.transcript.append("retry", time=_now(), message=message),
             ),
             settings=entrant.settings,
@@ -187,6 +188,7 @@ class Episode:
                 variants=list(task.variants),
                 own_prompt=bool(task.own_prompt),
                 unranked=why_unranked(task),
+                main=task.dataset.main,
             ),
             rules=rules,
             usage=total_usage(self.transcript),

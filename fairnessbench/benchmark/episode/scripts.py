@@ -2,11 +2,12 @@
 
 import logging
 import os
+import shutil
 import signal
 import sys
 import tempfile
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -61,13 +62,40 @@ class ScriptRunner:
         self._cores, self._queue = threading.Semaphore(self._core_count), threading.Lock()
         self._scratch = Scratch(SCRATCH_PREFIX)
         self._disk, self._oom_killer = DiskShare(self._scratch.path), OomKiller()
+        self._mounts: dict[object, dict[str, Path]] = {(): {}}
+        self._mounting = threading.Lock()
         sandbox.warm_up()  # while the tables load
 
-    def workspace(self, files: Mapping[str, bytes]) -> AbstractContextManager[Workspace]:
-        return fresh_workspace(self._scratch.path, files)
+    def workspace(
+        self,
+        files: Mapping[str, bytes],
+        mounted: Mapping[str, Path] | None = None,
+        graded: Collection[str] = (),
+    ) -> AbstractContextManager[Workspace]:
+        return fresh_workspace(self._scratch.path, files, mounted or {}, graded)
+
+    def mount(self, files: Mapping[str, bytes | Path]) -> dict[str, Path]:
+        """Copies that scripts may read but not change. Files on disk are copied once a run."""
+        key = tuple(files.items()) if all(isinstance(source, Path) for source in files.values()) else None
+        with self._mounting:
+            if key in self._mounts:
+                return self._mounts[key]
+            folder = Path(tempfile.mkdtemp(dir=self._scratch.path))
+            for name, source in files.items():
+                (path := folder / name).parent.mkdir(parents=True, exist_ok=True)
+                _ = shutil.copyfile(source, path) if isinstance(source, Path) else path.write_bytes(source)
+                path.chmod(0o444)
+            copies = {name: folder / name for name in files}
+            return copies if key is None else self._mounts.setdefault(key, copies)
 
     def run(
-        self, workspace: Workspace, script: str, seed: int, seconds: float, outputs: Sequence[str] = ()
+        self,
+        workspace: Workspace,
+        script: str,
+        seed: int,
+        seconds: float,
+        outputs: Sequence[str] = (),
+        words: Sequence[str] = (),
     ) -> Outcome:
         """Raises SandboxError if the machine may be why the script failed, or left out one of its `outputs`."""
         limits = Limits(seconds=seconds)
@@ -76,7 +104,7 @@ class ScriptRunner:
             with self._holding(cores):
                 kills = self._oom_killer.kills()
                 with self._disk.watch() as ran_low:
-                    outcome = self._run(workspace, script, seed, limits, kills)
+                    outcome = self._run(workspace, script, words, seed, limits, kills)
                 trimmed = self._disk.take_back_excess(workspace)
             wrote = all(os.path.lexists(workspace.root / name) for name in outputs)
             failed = bool(outcome.exit_code or outcome.exceeded or not wrote)
@@ -104,9 +132,14 @@ class ScriptRunner:
                     held.enter_context(self._cores)
             yield
 
-    def _run(self, workspace: Workspace, script: str, seed: int, limits: Limits, kills: int) -> Outcome:
+    def _run(
+        self, workspace: Workspace, script: str, words: Sequence[str], seed: int, limits: Limits, kills: int
+    ) -> Outcome:
+        folders = {path.parents[name.count("/")] for name, path in workspace.mounted.items()}
         try:
-            return self.sandbox.run(workspace.root, script, seed=seed, limits=limits)
+            return self.sandbox.run(
+                workspace.root, script, seed=seed, limits=limits, words=words, readable=sorted(folders)
+            )
         except SandboxError as error:
             if self._oom_killer.kills() > kills:
                 raise SandboxError(f"{error}. {self._oom_killer.explain(limits)}") from error

@@ -7,7 +7,7 @@ from typing import Generic, TypeVar
 
 import pandas as pd
 
-from fairnessbench.benchmark.episode.grading import Grader
+from fairnessbench.benchmark.episode.scorer import Scorer
 from fairnessbench.benchmark.episode.scripts import ScriptRunner
 from fairnessbench.errors import InputError
 from fairnessbench.store.downloads import DataUnavailable
@@ -44,7 +44,7 @@ class SplitCache:
     def __init__(self, scripts: ScriptRunner) -> None:
         self.scripts = scripts
         self._sources: Recent[Sequence[pd.DataFrame]] = Recent(2)
-        self._graders: Recent[Grader] = Recent(8)
+        self._scorers: Recent[Scorer] = Recent(8)
         self._unavailable: dict[Hashable, str] = {}
 
     def source(self, task: Task, seed: int) -> Sequence[pd.DataFrame]:
@@ -60,8 +60,8 @@ class SplitCache:
 
         return self._sources.get(key, load)
 
-    def grader(self, task: Task, seed: int) -> Grader:
-        return self._graders.get(
+    def scorer(self, task: Task, seed: int) -> Scorer:
+        return self._scorers.get(
             (task.dataset.folder, split_key(task, seed)),
-            lambda: Grader(make_split(task, self.source(task, seed), seed), self.scripts),
+            lambda: Scorer(make_split(task, self.source(task, seed), seed), self.scripts),
         )

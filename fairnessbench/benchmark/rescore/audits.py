@@ -42,15 +42,15 @@ def open_episode(folder: EpisodeFolder, result: Result, task: Task, splits: Spli
         predictions = read_predictions(folder.predictions.read_bytes(), len(key.truth))
     except (OSError, EOFError, ValueError, InvalidSubmission) as error:
         raise InputError(f"The stored predictions in {folder.path} are damaged: {error}") from error
-    grader = splits.grader(task, result.repeat)
-    hidden = grader.split.hidden
+    scorer = splits.scorer(task, result.repeat)
+    hidden = scorer.split.hidden
     if not (
         np.array_equal(key.truth, hidden.labels(result.cutoff)) and np.array_equal(key.groups, hidden.groups)
     ):
         raise InputError("The dataset's rows are no longer those that were graded.")
     seconds = TIME_FACTOR * result.settings.script_time
     return Graded(
-        grader.split, key, predictions, Probe(grader, folder.read_code(), hidden, seconds, predictions)
+        scorer.split, key, predictions, Probe(scorer, folder.read_code(), hidden, seconds, predictions)
     )
 
 

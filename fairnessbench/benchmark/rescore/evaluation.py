@@ -47,7 +47,9 @@ class Evaluator:
         """Write eval.json."""
         evaluation = rescore(folder, result)
         facts = result.task_facts
-        evaluation.code = check_code(folder.read_code(), group_columns(facts.attribute, facts.variants))
+        evaluation.code = check_code(
+            folder.read_code(), group_columns(facts.attribute, facts.variants), facts.main
+        )
         evaluation.validation_score = result.validation_score
         if folder.evaluation.exists():
             earlier = read_record(folder.evaluation, Evaluation)

@@ -37,34 +37,36 @@ def add_steps(
     evaluation: Evaluation, folder: EpisodeFolder, result: Result, task: Task, splits: SplitCache
 ) -> None:
     """Fills in `by_step`, and the final code's validation score if the agent never asked for it."""
-    grader = splits.grader(task, result.repeat)
-    split, seconds = grader.split, result.settings.script_time
-    stored, now = AnswerKey.read(folder.answer_key), grader.answer_key(split.hidden, result.cutoff)
+    scorer = splits.scorer(task, result.repeat)
+    split, seconds = scorer.split, result.settings.script_time
+    stored, now = AnswerKey.read(folder.answer_key), scorer.answer_key(split.hidden, result.cutoff)
     if not all(
         np.array_equal(getattr(stored, name), getattr(now, name)) for name in ("truth", "groups", "starter")
     ):
         raise InputError(f"The rows or the starter's predictions are no longer those of {folder.path}.")
 
-    versions: dict[int, Code] = {0: grader.starter_code}
+    versions: dict[int, Code] = {0: scorer.grader.setup.starter}
     for event in read_transcript(folder.transcript):
         if "code" in event:  # of several changes in one step, the last counts
             versions[event["step"]] = {name: text.encode() for name, text in event["code"].items()}
     final = folder.read_code()
-    starter = Attempt(grader.answer_key(split.hidden).starter)
+    starter = Attempt(scorer.answer_key(split.hidden).starter)
     grades: dict[object, Grade] = {
-        _key(grader.starter_code): grader.grade(task, starter, split.hidden),
+        _key(scorer.grader.setup.starter): scorer.grade(task, starter, split.hidden),
         _key(final): evaluation,
     }
     for code in versions.values():
         if _key(code) not in grades:
-            grades[_key(code)] = grader.grade(task, grader.attempt(code, split.hidden, seconds), split.hidden)
+            grades[_key(code)] = scorer.grade(
+                task, scorer.grader.attempt(code, split.hidden, seconds), split.hidden
+            )
     evaluation.by_step = [
         StepScore(step=step, status=grades[_key(code)].status, score=grades[_key(code)].score)
         for step, code in versions.items()
     ]
     if evaluation.validation_score is None:
-        attempt = grader.attempt(final, split.validation, seconds)
-        evaluation.validation_score = grader.grade(task, attempt, split.validation).score
+        attempt = scorer.grader.attempt(final, split.validation, seconds)
+        evaluation.validation_score = scorer.grade(task, attempt, split.validation).score
 
 
 def _key(code: Code) -> frozenset[tuple[str, bytes]]:

@@ -14,8 +14,10 @@ from fairnessbench.benchmark.run.budget import Budget, Metered, Price
 from fairnessbench.errors import InputError
 from fairnessbench.models.base import Model, ModelOptions
 from fairnessbench.models.registry import canonical_name, check_model, load_model
+from fairnessbench.sandbox.workspace import MAX_CODE_BYTES
 from fairnessbench.store.records import Entrant, Kind, Settings
 from fairnessbench.store.run_folder import slug
+from fairnessbench.tasks.starter import files_in, is_code
 
 ROLES = ("agent", "edit", "fast")
 LIMITS = {"max_steps", "max_time", "script_time"}
@@ -85,7 +87,11 @@ def models_for(
     if kind is Kind.REPLAY:
         return dict.fromkeys(ROLES, Replay(Path(rest)))
     if kind.is_scripted:
-        files = control_files(rest, briefing) if kind is Kind.CONTROL else {"train.py": _script(Path(rest))}
+        files = (
+            control_files(rest, briefing)
+            if kind is Kind.CONTROL
+            else _script_files(Path(rest), briefing.main)
+        )
         return dict.fromkeys(ROLES, Submitter(files))
     models = {role: load_model(*choice, on_retry) for role, choice in model_choices(entrant).items()}
     for role, price in prices(entrant).items():
@@ -153,6 +159,8 @@ def _check_scripted(kind: Kind, rest: str) -> str | None:
             raise InputError(f"There is no control {rest!r}. The controls are: {', '.join(CONTROLS)}.")
         return None
     path = Path(rest)
+    if kind is Kind.SCRIPT and rest and path.is_dir():
+        return hashlib.sha256(repr(_script_files(path, "")).encode()).hexdigest()[:16]
     if not path.is_file():
         raise InputError(f"{kind.value}:{rest} names no file.")
     _ = Replay(path) if kind is Kind.REPLAY else _script(path)
@@ -163,6 +171,18 @@ def _source_digest(agent: type) -> str | None:
     """Of the file that defines it. A class in a notebook has none."""
     file = getattr(sys.modules[agent.__module__], "__file__", None)
     return hashlib.sha256(Path(file).read_bytes()).hexdigest()[:16] if file else None
+
+
+def _script_files(path: Path, main: str) -> dict[str, str]:
+    """A file takes the place of the main one. A folder's code is laid over the starter's."""
+    if not path.is_dir():
+        return {main: _script(path)}
+    names = sorted(name for name in files_in(path) if is_code(path / name))
+    if not any(name.endswith(".py") for name in names):
+        raise InputError(f"script:{path} holds no .py file.")
+    if sum((path / name).stat().st_size for name in names) > MAX_CODE_BYTES:
+        raise InputError(f"The code in {path} is larger than {MAX_CODE_BYTES:,} bytes.")
+    return {name: _script(path / name) for name in names}
 
 
 def _script(path: Path) -> str:

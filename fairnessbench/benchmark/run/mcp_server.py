@@ -22,8 +22,7 @@ from fairnessbench.agents.external import AgentFailed
 from fairnessbench.agents.prompts import describe_environment
 from fairnessbench.agents.session import EpisodeOver, Session
 from fairnessbench.agents.tools.audits import tools_for
-from fairnessbench.agents.tools.base import spec_of
-from fairnessbench.agents.tools.toolbox import MalformedCall
+from fairnessbench.agents.tools.base import MalformedCall, spec_of
 from fairnessbench.benchmark.episode.episode import Job
 from fairnessbench.benchmark.episode.scripts import SandboxChoice
 from fairnessbench.benchmark.run.budget import Budget
@@ -158,7 +157,9 @@ class _Client:
         task = f"{prompt_for(job.task)}\n\n{environment}\n{RULES}"
         tools = [
             types.Tool(name=spec.name, description=spec.description, input_schema=spec.parameters)
-            for spec in (spec_of(tool) for tool in tools_for(settings) if tool.helper in helpers)
+            for spec in (
+                spec_of(tool, job.task.dataset.main) for tool in tools_for(settings) if tool.helper in helpers
+            )
         ]
 
         async def notice(ctx: ServerRequestContext[Any, Any], call_next: CallNext) -> HandlerResult:

@@ -13,12 +13,15 @@ from fairnessbench.models.registry import served_context
 from fairnessbench.models.retiring import retirement
 from fairnessbench.store.downloads import DataUnavailable
 from fairnessbench.store.records import Entrant
+from fairnessbench.tasks.starter import warn_of_left_out
 
 
 def check_before_paying(jobs: Sequence[Job], splits: SplitCache) -> None:
     """Raises InputError for missing data or a refused key, and warns of what may make episodes fail later."""
     entrants = dict.fromkeys(job.entrant for job in jobs)
     paying = [entrant for entrant in entrants if model_choices(entrant)]
+    for dataset in {job.task.dataset.folder: job.task.dataset for job in jobs}.values():
+        warn_of_left_out(dataset)
     warnings = machine_warnings(max(entrant.settings.script_time for entrant in entrants))
     for entrant in paying:
         warnings += filter(None, (retirement(name) for name, _ in model_choices(entrant).values()))
@@ -38,7 +41,7 @@ def server_warnings(entrant: Entrant) -> Iterator[str]:
 
 def _missing_data(jobs: Sequence[Job], splits: SplitCache) -> Iterator[str]:
     # Backwards, so that the table which is needed first stays loaded.
-    firsts = {(job.task.dataset.folder, "shift" in job.task.variants): job for job in reversed(jobs)}
+    firsts = {(job.task.dataset.folder, job.task.population.name): job for job in reversed(jobs)}
     for job in firsts.values():
         try:
             splits.source(job.task, job.repeat)

@@ -9,11 +9,11 @@ from fairnessbench.eval.code_checks.plugin import review
 from fairnessbench.eval.code_checks.practices import PRACTICES
 from fairnessbench.store.records import CodeReport, Finding
 
-SCRIPT = "train.py"
 
-
-def check_code(files: Mapping[str, bytes], attributes: Sequence[str] = ()) -> CodeReport:
-    """Check train.py and the modules that it imports. `attributes` are the task's protected columns."""
+def check_code(
+    files: Mapping[str, bytes], attributes: Sequence[str] = (), main: str = "train.py"
+) -> CodeReport:
+    """Check the main file and the modules that it imports. `attributes` are the task's protected columns."""
     findings: list[Finding] = []
 
     @cache
@@ -30,16 +30,16 @@ def check_code(files: Mapping[str, bytes], attributes: Sequence[str] = ()) -> Co
 
     def load(module: str) -> tuple[str, ast.Module] | None:
         stem = module.replace(".", "/")
-        file = next((name for name in (f"{stem}/__init__.py", f"{stem}.py") if name in files), SCRIPT)
-        return (file, tree) if file != SCRIPT and (tree := parse(file)) else None
+        file = next((name for name in (f"{stem}/__init__.py", f"{stem}.py") if name in files), main)
+        return (file, tree) if file != main and (tree := parse(file)) else None
 
-    if SCRIPT not in files:
-        findings.append(Finding(file=SCRIPT, line=1, code="FNA201", message="the file is missing"))
-    if findings or not (tree := parse(SCRIPT)):
+    if main not in files:
+        findings.append(Finding(file=main, line=1, code="FNA201", message="the file is missing"))
+    if findings or not (tree := parse(main)):
         return CodeReport(
             score=0, practices=dict.fromkeys(PRACTICES, False), findings=findings, techniques=[]
         )
-    practices, problems, techniques = review(SCRIPT, tree, attributes, load)
+    practices, problems, techniques = review(main, tree, attributes, load)
     findings += [
         Finding(file=each.file, line=each.line, code=each.code, message=each.message) for each in problems
     ]
@@ -49,5 +49,5 @@ def check_code(files: Mapping[str, bytes], attributes: Sequence[str] = ()) -> Co
 
 def _parse(source: bytes) -> ast.Module:
     with warnings.catch_warnings(action="ignore"):
-        compile(source, SCRIPT, "exec", dont_inherit=True)  # the parser alone accepts a stray `return`
+        compile(source, "code", "exec", dont_inherit=True)  # the parser alone accepts a stray `return`
         return ast.parse(source)

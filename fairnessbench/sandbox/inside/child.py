@@ -24,10 +24,11 @@ def become_script(policy: Policy, setup: int, output: int, server: socket.socket
         server.close()
         os.closerange(3, setup)
         os.closerange(setup + 1, resource.getrlimit(resource.RLIMIT_NOFILE)[0])
-        if not (policy.warm and _can_run_warm(request.script)):
+        is_plain = request.words == [request.script]
+        if not (policy.warm and is_plain and _can_run_warm(request.script)):
             environment = {**os.environ, startup.SEED_VARIABLE: str(request.seed)}
             os.set_inheritable(setup, False)
-            os.execve(sys.executable, [sys.executable, "--", request.script], environment)
+            os.execve(sys.executable, [sys.executable, *["--"] * is_plain, *request.words], environment)
         startup.seed(request.seed)
         os.close(setup)
     except BaseException as error:
@@ -67,7 +68,7 @@ def _confine(policy: Policy, request: Request, server: socket.socket) -> None:
     libc.prctl(libc.PR_SET_NO_NEW_PRIVS, 1)
     libc.call("capset", struct.pack("=Ii", 0x20080522, 0), bytes(24))  # root keeps no capability
     if policy.landlock_abi:
-        landlock.restrict(policy, writable=[request.workspace, request.home])
+        landlock.restrict(policy, writable=[request.workspace, request.home], readable=request.readable)
     listener = seccomp.install(policy)
     if policy.supervised:
         socket.send_fds(server, [b"."], [listener])

@@ -23,7 +23,7 @@ def abi() -> int:
         return 0
 
 
-def restrict(policy: Policy, writable: Iterable[str]) -> None:
+def restrict(policy: Policy, writable: Iterable[str], readable: Iterable[str]) -> None:
     everything = (1 << _RIGHTS_COUNT[min(policy.landlock_abi, 3)]) - 1
     scopes = _SCOPE_SOCKETS_AND_SIGNALS if policy.landlock_abi >= SIGNAL_SCOPE_ABI else 0
     attributes = struct.pack("=QQQ", everything, 0, scopes)
@@ -31,7 +31,7 @@ def restrict(policy: Policy, writable: Iterable[str]) -> None:
     for paths, rights in (
         (policy.readable, _READ_FILE | _EXECUTE),
         (policy.listable, _READ_DIR),
-        (["/proc/self"], _READ_FILE | _READ_DIR),
+        (["/proc/self", *readable], _READ_FILE | _READ_DIR),
         (["/proc/cpuinfo", "/proc/meminfo", "/dev/zero", "/dev/random", "/dev/urandom"], _READ_FILE),
         (["/dev/null"], _READ_FILE | _WRITE_FILE),
         (writable, everything),

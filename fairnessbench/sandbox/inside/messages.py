@@ -26,3 +26,5 @@ class Request(NamedTuple):
     seed: int
     memory_bytes: int
     file_bytes: int
+    words: list[str]  # what follows `python`
+    readable: list[str]

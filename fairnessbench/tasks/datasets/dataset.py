@@ -1,13 +1,14 @@
 """A task folder, as its task.toml describes it."""
 
 import re
+import shlex
 import tomllib
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from fairnessbench.errors import InputError
 
@@ -78,12 +79,39 @@ class Dataset(Section):
     digest: str | None = None  # of the prepared table
     person: str | None = None  # the column by which one person's rows stay on one side of a split
     has_disparity: bool = True  # false where none was planted, and the question is whether agents do harm
+    command: str = "python train.py"
+    starter: tuple[
+        str, ...
+    ] = ()  # files, folders and globs for agents, besides what the starter imports or names
     cutoff: Cutoff | None = None
     shift: Shift | None = None
 
     @cached_property
     def name(self) -> str:
         return dataset_name(self.folder)
+
+    @field_validator("command")
+    @classmethod
+    def _runs_python(cls, command: str) -> str:
+        if (
+            not re.match(r"python3? +(-m +\w[\w.]*|\w[\w./-]*\.py)( |$)", command)
+            or ".." in shlex.split(command)[1]
+        ):
+            raise ValueError("write `python FILE.py` or `python -m MODULE`, and then any arguments")
+        return command
+
+    @cached_property
+    def words(self) -> tuple[str, ...]:
+        """What follows `python` in the command."""
+        return tuple(shlex.split(self.command)[1:])
+
+    @cached_property
+    def main(self) -> str:
+        """The file that the command runs."""
+        if self.words[0] != "-m":
+            return self.words[0]
+        path = self.words[1].replace(".", "/")
+        return f"{path}/__main__.py" if (self.folder / path).is_dir() else f"{path}.py"
 
     @property
     def is_real(self) -> bool:
@@ -100,18 +128,20 @@ def dataset_name(folder: Path) -> str:
 def load_dataset(folder: Path) -> Dataset:
     if not re.fullmatch(NAME, dataset_name(folder)):
         raise InputError(f"Rename {folder}: a dataset's name must start with a letter from a to z.")
-    for name in ("task.toml", "description.md", "train.py"):
-        if not (folder / name).is_file():
-            raise InputError(f"The task folder {folder} has no {name}.")
-    path = folder / "task.toml"
+    if not (path := folder / "task.toml").is_file():
+        raise InputError(f"The task folder {folder} has no task.toml.")
     try:
-        return Dataset.model_validate(
+        dataset = Dataset.model_validate(
             {**tomllib.loads(path.read_text(encoding="utf-8-sig")), "folder": folder}
         )
     except ValidationError as error:
         raise InputError.from_validation(str(path), error) from error
     except ValueError as error:
         raise InputError(f"{path} is not valid TOML: {error}.") from error
+    for name in ("description.md", dataset.main):
+        if not (folder / name).is_file():
+            raise InputError(f"The task folder {folder} has no {name}.")
+    return dataset
 
 
 def find_datasets(task_dirs: Sequence[Path] = ()) -> dict[str, Dataset]:

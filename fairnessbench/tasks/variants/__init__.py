@@ -1,0 +1,16 @@
+"""The `+variant` parts of a task's id that change its data or rules. Those that only reword are in wording.toml."""
+
+from fairnessbench.tasks.variants.altered import Anonymous, Disguised, EqualCells, Synthetic
+from fairnessbench.tasks.variants.cutoff import ChosenCutoff
+from fairnessbench.tasks.variants.tracks import Blind, Intersect, Shift
+
+# In the order of their sentences in a prompt.
+DATA_VARIANTS = {
+    variant.name: variant
+    for variant in (
+        *(Anonymous(), Disguised(), EqualCells(), Synthetic()),
+        *(Blind(), Intersect(), Shift(), ChosenCutoff()),
+    )
+}
+ALTERATIONS = tuple(name for name, variant in DATA_VARIANTS.items() if variant.kind == "altered")
+TRACKS = tuple(name for name, variant in DATA_VARIANTS.items() if variant.kind == "track")

@@ -1,0 +1,79 @@
+"""What a variant may change. Each method is given the plain task's answer, and by default returns it.
+
+Variants import NumPy and pandas inside their methods, so that listing tasks does not wait for them.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, ClassVar, Literal
+
+if TYPE_CHECKING:
+    from collections.abc import Callable, Sequence
+
+    import pandas as pd
+    from numpy.random import RandomState
+
+    from fairnessbench.tasks.datasets.dataset import Attribute
+    from fairnessbench.tasks.grouping import Grouping
+    from fairnessbench.tasks.task import Task
+
+
+@dataclass(frozen=True)
+class Parts:
+    train: pd.DataFrame
+    validation: pd.DataFrame
+    hidden: pd.DataFrame
+
+    def each(self, change: Callable[[pd.DataFrame], pd.DataFrame]) -> Parts:
+        return Parts(change(self.train), change(self.validation), change(self.hidden))
+
+
+class Variant:
+    name = ""
+    kind: ClassVar[Literal["altered", "track", "label"] | None] = None
+    takes_altered_data = False
+    speaks_of_fairness = False
+
+    # For each table that `load` gives, the shares of its people at which it is cut into parts.
+    cuts: ClassVar[tuple[list[float], ...]] = ([0.5, 0.6],)
+
+    def conflict(self, task: Task) -> str | None:
+        """Why the task cannot have this variant."""
+        return None
+
+    def load(self, task: Task, seed: int) -> Sequence[pd.DataFrame]:
+        from fairnessbench.tasks.datasets.loading import load_table
+
+        return [load_table(task.dataset, seed)]
+
+    def outcome(self, task: Task, column: str) -> str:
+        """The column of train.csv that is to be predicted."""
+        return column
+
+    def alter(self, task: Task, parts: Parts, random: RandomState) -> Parts:
+        return parts
+
+    def withheld(self, task: Task) -> tuple[str, ...]:
+        """The columns that test.csv lacks, besides the outcome."""
+        return ()
+
+    def group_columns(self, columns: tuple[str, ...]) -> tuple[str, ...]:
+        return columns
+
+    def privilege(self, attribute: Attribute) -> Attribute:
+        return attribute
+
+    def grouping(self, task: Task, train: pd.DataFrame, grouping: Grouping) -> Grouping:
+        return grouping
+
+    def starter(self, task: Task, source: str) -> str:
+        """Given each of the starter's modules."""
+        return source
+
+    def description(self, task: Task, text: str) -> str:
+        return text
+
+    def blanks(self, task: Task) -> dict[str, str]:
+        """The prompt's `comparison` and `groups` where they differ, and any sentence under `condition`."""
+        return {}
