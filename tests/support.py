@@ -52,8 +52,12 @@ def play(splits, log_dir, model, task=SMALL_TASK, repeat=0, **settings):
     """One episode, in this process."""
     task = task_named(task) if isinstance(task, str) else task
     job = Job(make_entrant(model, Settings(**settings), "entrant"), task, repeat)
-    episode = Episode(job, job.folder(log_dir), splits, partial(models_for, job.entrant, Budget()))
+    episode = episode_of(job, log_dir, splits)
     return episode.play(), episode
+
+
+def episode_of(job, log_dir, splits):
+    return Episode(job, job.folder(log_dir), splits, partial(models_for, job.entrant, Budget()))
 
 
 def submit(splits, folder, code, task=SMALL_TASK, **settings):

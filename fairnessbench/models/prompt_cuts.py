@@ -12,7 +12,7 @@ from fairnessbench.models.base import Message, PromptCut, Reply
 
 _WORD = re.compile(r"\w{1,16}")
 _WORDS_A_TOKEN = 2  # at the very most: tokenizers give a word one token or more
-_USUAL_STEP, _LEEWAY = 256, 8  # contexts are multiples of the first, and a cut falls within the second of one
+_USUAL_STEP, _LEEWAY = 256, 4  # contexts are multiples of the first, and a cut falls within the second of one
 
 
 def check_prompt(messages: Sequence[Message], reply: Reply) -> None:

@@ -29,9 +29,8 @@ class Catalogue:
     def __init__(self, task_dirs: Sequence[Path] = (), tasks_file: Path | None = None) -> None:
         self.datasets = find_datasets(task_dirs)
         self.tasks = {task.id: task for dataset in self.datasets.values() for task in _listed(dataset)}
-        self._built_in = [
-            task for task in self.tasks.values() if task.dataset.folder.parent == BUILT_IN.resolve()
-        ]
+        built_in = BUILT_IN.resolve()
+        self._built_in = [task for task in self.tasks.values() if task.dataset.folder.parent == built_in]
         if tasks_file:
             from fairnessbench.tasks.own_prompts import read_tasks_file
 

@@ -4,7 +4,7 @@ import re
 import tomllib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import cached_property, reduce
 from pathlib import Path
 
 from fairnessbench.errors import InputError
@@ -36,7 +36,7 @@ class Task:
     own_id: str | None = None  # these two come from a user's tasks file
     own_prompt: str | None = None
 
-    @property
+    @cached_property
     def id(self) -> str:
         suffix = "".join(f"+{variant}" for variant in self.variants)
         return (

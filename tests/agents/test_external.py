@@ -2,13 +2,11 @@ import pytest
 
 from fairnessbench.agents.external import AgentFailed
 from fairnessbench.analysis.site.conversation import turns_of
-from fairnessbench.benchmark.episode.episode import Episode
-from fairnessbench.benchmark.run.budget import Budget
 from fairnessbench.benchmark.run.experiment import load_experiment
 from fairnessbench.errors import InputError
 from tests.agents.scaffolds import APPROVE_ALL
 from tests.models.server import Server
-from tests.support import SMALL_TASK, cli, following, play, results_in
+from tests.support import SMALL_TASK, cli, episode_of, following, play, results_in
 
 OURS = "tests.agents.scaffolds"
 
@@ -17,7 +15,7 @@ OURS = "tests.agents.scaffolds"
 def episode(splits, tmp_path):
     def opened(agent, **flags):
         [job] = load_experiment(None, {"tasks": SMALL_TASK, "agent": f"{OURS}:{agent}"} | flags).episodes()
-        return Episode(job, job.folder(tmp_path), splits, Budget())
+        return episode_of(job, tmp_path, splits)
 
     return opened
 

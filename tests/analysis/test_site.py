@@ -13,9 +13,8 @@ from fairnessbench.analysis.report import FILE_LIST, write_report
 from fairnessbench.analysis.site.episode_page import write_episode_page
 from fairnessbench.analysis.site.index_page import write_index
 from fairnessbench.analysis.tables.tidy import load_tables
-from fairnessbench.benchmark.episode.episode import Episode, Job
+from fairnessbench.benchmark.episode.episode import Job
 from fairnessbench.benchmark.rescore.evaluation import Evaluator
-from fairnessbench.benchmark.run.budget import Budget
 from fairnessbench.benchmark.run.entrants import make_entrant
 from fairnessbench.errors import InputError
 from fairnessbench.store.records import Judgment, Mark, Settings
@@ -23,7 +22,7 @@ from fairnessbench.store.run_folder import EpisodeFolder, write_record
 from fairnessbench.tasks.datasets.dataset import find_datasets
 from tests.browser import PHONE, chromium, scrolls_sideways, unfold, visit
 from tests.models.server import Say, Server
-from tests.support import ROOT, calling, following, task_named
+from tests.support import ROOT, calling, episode_of, following, task_named
 
 TASK, UNRANKED = "planted_spd_balance-sex", "german_spd_implicit-age"
 HOSTILE = "</pre></script><script>alert(1)</script><img src=x onerror=alert(2)>{{7*7}}&amp;"
@@ -38,7 +37,7 @@ def run(tmp_path_factory, splits):
 
     def store(name, model, task=TASK, error=None, **settings):
         job = Job(make_entrant(model, Settings(**settings), name), task_named(task), 0)
-        episode = Episode(job, job.folder(folder), splits, Budget())
+        episode = episode_of(job, folder, splits)
         write_record(episode.folder.result, episode.failed(error) if error else episode.play())
         return episode.folder
 

@@ -208,7 +208,7 @@ def test_a_worker_that_differs_is_refused(cluster, tmp_path):
     cluster.workers[0].kill()
     copy = tmp_path / "edited/fairnessbench"
     shutil.copytree(ROOT / "fairnessbench", copy)
-    (copy / "tasks/german/description.md").write_text("Edited.")
+    (copy / "tasks/datasets/german/description.md").write_text("Edited.")
     cluster.add_worker(PYTHONPATH=str(copy.parent))
     assert f"Its copy of {SMALL_TASK}" in cli(*flags, cwd=tmp_path, status=2).stderr
 

@@ -89,7 +89,10 @@ def _files(briefing: Briefing, ending: str) -> dict[str, str]:
 
 def _surviving_exit(starter: str) -> str:
     """A starter may end in sys.exit, or in a command-line library that calls it."""
-    body = ast.parse(starter.removeprefix("\ufeff")).body
+    try:
+        body = ast.parse(starter.removeprefix("\ufeff")).body
+    except (SyntaxError, ValueError):  # running it will say so
+        return starter
     first = [node for node in body if isinstance(node, ast.ImportFrom) and node.module == "__future__"]
     guarded = ast.parse("try:\n    pass\nexcept SystemExit as stop:\n    if stop.code:\n        raise").body[
         0

@@ -29,7 +29,7 @@ class Evaluate(Tool):
 
     def run(self, context: Context) -> Observation:
         if self.path not in (None, main := context.environment.main):
-            raise MalformedCall(f"evaluate runs only {main}, and takes no arguments.")
+            raise MalformedCall(f"`path`: Input should be {main!r}. evaluate takes: no arguments.")
         return context.environment.evaluate(context.seconds_left)
 
 
