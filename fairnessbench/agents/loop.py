@@ -24,7 +24,7 @@ class ToolLoop:
             malformed += 1
             for call in reply.message.calls:
                 try:
-                    output = session.call(call)
+                    output = session.call(call)  # final_answer and the limits raise EpisodeOver
                     malformed = 0
                 except MalformedCall as error:
                     output = str(error)

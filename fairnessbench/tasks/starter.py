@@ -8,7 +8,7 @@ import ast
 import logging
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import lru_cache
@@ -122,26 +122,29 @@ def files_in(folder: Path) -> Iterator[str]:
 
 
 def _used_by(name: str, content: bytes, spare: set[str]) -> list[str]:
-    """The modules that it imports, and the files whose names stand in it."""
-    words = set(re.findall(r"[\w.-]+", text := content.decode(errors="replace")))
-    modules = set(_imports(name, content)) if name.endswith(".py") else set()
+    """The modules that it imports, and the files that its strings name. A comment names nothing."""
+    modules: set[str] = set()
+    strings = set(re.findall(r"[\w./-]+", re.sub(r"#.*", "", content.decode(errors="replace"))))
+    if name.endswith(".py"):
+        try:
+            nodes = list(ast.walk(ast.parse(content)))
+        except (SyntaxError, ValueError):  # running it will say so
+            return []
+        modules = set(_imports(name, nodes))
+        strings = {
+            node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)
+        }
+    named = {string.rpartition("/")[2] for string in strings}
     return sorted(
         other
         for other in spare
-        if (
-            other.removesuffix(".py").removesuffix("/__init__") in modules
-            if other.endswith(".py")
-            else (file := PurePosixPath(other).name) in words or (" " in file and file in text)
-        )
+        if PurePosixPath(other).name in named
+        or (other.endswith(".py") and other.removesuffix(".py").removesuffix("/__init__") in modules)
     )
 
 
-def _imports(name: str, content: bytes) -> Iterator[str]:
+def _imports(name: str, nodes: Sequence[ast.AST]) -> Iterator[str]:
     """As paths without `.py`, from the task's folder and from the module's own."""
-    try:
-        nodes = ast.walk(ast.parse(content))
-    except (SyntaxError, ValueError):  # running it will say so
-        return
     here = PurePosixPath(name).parents
     yield from map(str, here)  # the packages that it lies in
     for node in nodes:

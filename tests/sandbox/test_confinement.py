@@ -195,7 +195,6 @@ def test_hidden_paths_inside_the_prefix_and_the_environment(kind, sandbox, works
         "-r",
         source / "__init__.py",
         source / "errors.py",
-        source / "removal.py",
         source / "sandbox",
         packages / "fairnessbench",
     ]

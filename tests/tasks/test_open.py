@@ -31,7 +31,7 @@ from __future__ import annotations
 import json, sys
 import pandas as pd
 from sklearn.tree import DecisionTreeClassifier
-from . import metrics
+from . import metrics  # made from notes_with_labels.csv
 
 def main():
     assert sys.argv[1:] == ["--quiet"]
