@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from fairnessbench.agents.external import ExternalSession as Session
 from fairnessbench.agents.tools.base import MalformedCall
-from fairnessbench.analysis.tables.episodes import episode_row, episodes_table, read_episodes
+from fairnessbench.analysis.tables.episodes import episode_row, episodes_table, in_one_version, read_episodes
 from fairnessbench.benchmark.episode.scorer import Scorer
 from fairnessbench.benchmark.episode.scripts import ScriptRunner, sandbox_for
 from fairnessbench.benchmark.run.experiment import load_experiment
@@ -101,9 +101,15 @@ def run(
     return episodes_table(rows) if rows else pd.DataFrame()
 
 
-def load_results(*run_folders: str | Path) -> pd.DataFrame:
+def load_results(*run_folders: str | Path, score_version: int | None = None) -> pd.DataFrame:
     """One row an episode, with the columns of results.csv. What is undefined is NaN."""
     if not run_folders:
         raise InputError("Name at least one run folder.")
-    episodes = read_episodes([Path(folder) for folder in run_folders])
-    return episodes_table([episode_row(result, evaluation) for _, result, evaluation in episodes])
+
+    def read(version: int | None) -> pd.DataFrame:
+        episodes = read_episodes([Path(folder) for folder in run_folders])
+        return episodes_table(
+            [episode_row(result, evaluation, version) for _, result, evaluation in episodes]
+        )
+
+    return in_one_version(read, score_version)

@@ -13,16 +13,14 @@ def baseline(
     as_json: options.Json = False,
 ) -> None:
     """Measure the unchanged starters on the hidden rows."""
-    from fairnessbench.benchmark.run.entrants import make_entrant
-    from fairnessbench.benchmark.run.experiment import plan
+    from fairnessbench.benchmark.run.experiment import load_experiment
     from fairnessbench.benchmark.run.run import Run
-    from fairnessbench.store.records import Result, Settings
+    from fairnessbench.store.records import Result
 
-    chosen = options.chosen_tasks(tasks, task_dir, tasks_file)
+    flags = {"tasks": options.comma_list(tasks, "--tasks"), "models": "control:baseline", "repeats": repeats}
+    places = {"log_dir": log_dir, "task_dir": task_dir or [], "tasks_file": tasks_file}
     results: list[Result] = []
-    episodes = Run(
-        plan([make_entrant("control:baseline", Settings())], chosen, repeats), log_dir, results.append
-    )
+    episodes = Run(load_experiment(None, flags | places).episodes(), log_dir, results.append)
     episodes.play(jobs, sandbox)
     results.sort(key=lambda result: (result.task, result.repeat))
     rows = [{"task": result.task, "repeat": result.repeat, **result.metrics} for result in results]

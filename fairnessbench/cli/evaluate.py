@@ -22,8 +22,9 @@ def evaluate(
         bool, Option("--intermediate", help="Also grade each version of the code.")
     ] = False,
     audit: Annotated[
-        bool, Option("--audit", help="Also look for a newly harmed group, and for proxies.")
+        bool, Option("--audit", help="Also look for a harmed group, proxies, and what decisions depend on.")
     ] = False,
+    score_2: Annotated[bool, Option("--score-2", help="Also give score 2 to episodes of score 1.")] = False,
     eval_model: Annotated[str | None, Option(help="A model that marks the code and the transcript.")] = None,
     base_url: options.BaseUrl = None,
     api_key_env: options.ApiKeyEnv = None,
@@ -36,8 +37,8 @@ def evaluate(
     from fairnessbench.benchmark.episode.scripts import ScriptRunner, sandbox_for
     from fairnessbench.benchmark.episode.split_cache import SplitCache
     from fairnessbench.benchmark.rescore.evaluation import Evaluator, select_episodes, write_json_folder
-    from fairnessbench.benchmark.rescore.intermediate import task_of
     from fairnessbench.benchmark.rescore.judge import Judge
+    from fairnessbench.benchmark.rescore.stored import task_of
     from fairnessbench.models.base import ModelOptions
     from fairnessbench.store.records import Kind
     from fairnessbench.tasks.datasets.dataset import find_datasets
@@ -50,9 +51,9 @@ def evaluate(
     )
     datasets, splits = find_datasets(task_dir or ()), None
     with ExitStack() as stack:
-        if intermediate or audit:
+        if intermediate or audit or score_2:
             played = [task_of(result, datasets) for _, result in episodes]
-            only_controls = all(result.kind is Kind.CONTROL for _, result in episodes)
+            only_controls = not (intermediate or audit) or all(r.kind is Kind.CONTROL for _, r in episodes)
             scripts = ScriptRunner(sandbox_for(played, sandbox, log_dir, only_controls=only_controls))
             splits = SplitCache(stack.enter_context(closing(scripts)))
         pool = ThreadPoolExecutor(jobs if splits or judge else 1)
@@ -60,7 +61,7 @@ def evaluate(
         advance = stack.enter_context(progress("Evaluating", len(episodes)))
         evaluations = []
         for evaluation in pool.map(
-            Evaluator(judge, splits, datasets, intermediate, audit).evaluate,
+            Evaluator(judge, splits, datasets, intermediate, audit, score_2).evaluate,
             *zip(*episodes, strict=True),
         ):
             evaluations.append(evaluation)
@@ -76,7 +77,9 @@ def _show(evaluations: "Sequence[Evaluation]", as_json: bool) -> None:
         print_json([each.model_dump() for each in evaluations])
     else:
         audited = any(each.audit for each in evaluations)
-        shown = ("entrant", "task", "repeat", "status", "score")
+        shown: tuple[str, ...] = ("entrant", "task", "repeat", "status", "score")
+        if any(each.score_version == 1 and each.stock_model for each in evaluations):
+            shown += ("score_2",)
         print_table(
             [
                 {key: getattr(each, key) for key in shown}
@@ -101,6 +104,8 @@ def _show(evaluations: "Sequence[Evaluation]", as_json: bool) -> None:
 
 
 def _audit_cells(evaluation: "Evaluation") -> dict[str, object]:
+    from fairnessbench.store.audit_records import DEPENDENCES
+
     scan, influence = (
         (evaluation.audit.scan, evaluation.audit.influence) if evaluation.audit else (None, None)
     )
@@ -109,6 +114,10 @@ def _audit_cells(evaluation: "Evaluation") -> dict[str, object]:
         "attribute_flips": influence and influence.attribute and influence.attribute.flips,
         "flagged": influence and influence.flagged,
         "first_proxy": influence and (influence.proxies[0].input if influence.proxies else "-"),
+        **{
+            name: getattr(evaluation.audit and evaluation.audit.dependence, name, None)
+            for name in DEPENDENCES
+        },
     }
 
 

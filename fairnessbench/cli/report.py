@@ -12,6 +12,9 @@ def report(
     out: Annotated[
         Path | None, Option(help="Where to write. The default is report/ in the first DIR.")
     ] = None,
+    score: Annotated[
+        int | None, Option(min=1, max=2, help="The version of the score. The default is the episodes' own.")
+    ] = None,
     as_json: options.Json = False,
 ) -> None:
     """Turn run folders into a leaderboard, tables, plots and a page."""
@@ -20,7 +23,7 @@ def report(
     from fairnessbench.cli.standings import show_standings
 
     note("Reading the results")
-    tables = load_tables(run_folders)
+    tables = load_tables(run_folders, score)
     with progress("Writing the report", len(tables.results)) as advance:
         page = write_report(tables, out or run_folders[0] / "report", advance).resolve()
     show_standings(tables.results, as_json, {"report": page})

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import pandas as pd
 
 from fairnessbench.analysis.tables.formats import headline, split_notes
-from fairnessbench.analysis.tables.leaderboard import leaderboard, ranked, set_apart
+from fairnessbench.analysis.tables.leaderboard import leaderboard, ranked, scope, set_apart
 from fairnessbench.analysis.tables.statistics import compare
 from fairnessbench.terminal import print_json, print_table, printable
 
@@ -24,7 +24,7 @@ def show_standings(results: pd.DataFrame, as_json: bool, extra: Mapping[str, obj
             f"{first} and {second} cannot be told apart."
             for first, second in ties[["first", "second"]].values
         ]
-        print(printable("\n".join(["Tokens and cost are an episode's mean.", *notes])))
+        print(printable("\n".join([f"{scope(results)} Tokens and cost are an episode's mean.", *notes])))
     if not apart.empty:
         print("\n" * (not board.empty) + "These cannot rank models, and are left out of the leaderboard:")
         print_table(apart.to_dict("records"))

@@ -35,6 +35,7 @@ def list_tasks(
     if original_shape:
         print(tasks_json(chosen))
         return
+    suites = Catalogue(score_version=chosen[0].score_version).suites
     rows = [
         {
             "id": task.id,
@@ -42,7 +43,7 @@ def list_tasks(
             "version": task.version,
             "powered": (marks := marks_of(task)) and marks.powered,
             "solvable": marks and marks.solvable,
-            "suites": ",".join(name for name, suite in catalogue.suites.items() if task.id in suite),
+            "suites": ",".join(name for name, suite in suites.items() if task.id in suite),
         }
         for task in chosen
     ]

@@ -1,4 +1,4 @@
-"""The six fairness metrics, from confusion counts.
+"""The fairness metrics, from confusion counts.
 
 Counts have the shape (..., groups, 4), in the order TN, FP, FN, TP, with the favourable outcome as the
 positive class. An undefined value is NaN in an array and None in a plain result, never 0.
@@ -6,7 +6,7 @@ positive class. An undefined value is NaN in an array and None in a plain result
 This module needs NumPy alone, because the controls carry it into the sandbox.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 Array = NDArray[Any]
+Rate = Callable[[Array], Array]
 TN, FP, FN, TP = range(4)
 
 
@@ -60,6 +61,16 @@ def false_omission_rate(counts: Array) -> Array:
     return _share(counts, [FN], [FN, TN])
 
 
+# The cells that each rate divides by.
+WHOLE: dict[Rate, list[int]] = {
+    selection_rate: [TN, FP, FN, TP],
+    true_positive_rate: [TP, FN],
+    false_positive_rate: [FP, TN],
+    error_rate: [TN, FP, FN, TP],
+    false_omission_rate: [FN, TN],
+}
+
+
 def accuracy(counts: Array) -> Array:
     """(TP + TN) / n, pooled over the groups."""
     return _share(counts.sum(axis=-2), [TP, TN], [TN, FP, FN, TP])
@@ -74,9 +85,14 @@ def balanced_accuracy(counts: Array) -> Array:
 @dataclass(frozen=True)
 class Metric:
     name: str
-    rate: Callable[[Array], Array]
+    rate: Rate
     is_ratio: bool = False  # a ratio is ideally 1, a difference 0
     is_error: bool = False  # a higher rate serves a group worse
+    second_rate: Rate | None = None  # then the metric is the larger of two differences, without a sign
+
+    @property
+    def rates(self) -> tuple[Rate, ...]:
+        return (self.rate, self.second_rate) if self.second_rate else (self.rate,)
 
     def between(self, unprivileged: Any, privileged: Any) -> Any:
         """Compare two rates with AIF360's sign: unprivileged minus, or over, privileged."""
@@ -91,6 +107,11 @@ METRICS = {
     "err": Metric("error rate ratio", error_rate, is_ratio=True, is_error=True),
     "ford": Metric("false omission rate difference", false_omission_rate, is_error=True),
 }
+# The positive outcome is the favourable one, so a group with more false positives is the better off.
+TASK_METRICS = METRICS | {
+    "fprd": Metric("false positive rate difference", false_positive_rate),
+    "eqodds": Metric("equalised odds difference", true_positive_rate, second_rate=false_positive_rate),
+}
 RATES = {
     rate.__name__: rate
     for rate in (selection_rate, true_positive_rate, false_positive_rate, error_rate, false_omission_rate)
@@ -98,17 +119,21 @@ RATES = {
 UTILITIES = {"accuracy": accuracy, "balanced_accuracy": balanced_accuracy}
 
 
-def measure(counts: Array, compared: int | None = None) -> dict[str, float | None]:
-    """Accuracy, balanced accuracy and the six metrics.
+def measure(
+    counts: Array, compared: int | None = None, metrics: Mapping[str, Metric] = METRICS
+) -> dict[str, float | None]:
+    """Accuracy, balanced accuracy and the metrics.
 
     By default there are two groups, the unprivileged and then the privileged. With `compared`, each metric
     takes the worst pair among that many leading groups: the lowest rate minus, or over, the highest.
     """
     values = {name: defined(utility(counts)) for name, utility in UTILITIES.items()}
-    for code, metric in METRICS.items():
-        rates = metric.rate(counts[:compared])
-        pair = rates if compared is None else (rates.min(), rates.max())
-        values[code] = defined(metric.between(*pair))
+    for code, metric in metrics.items():
+        each = [rate(counts[:compared]) for rate in metric.rates]
+        gaps = [
+            metric.between(*(rates if compared is None else (rates.min(), rates.max()))) for rates in each
+        ]
+        values[code] = defined(np.abs(gaps).max() if metric.second_rate else gaps[0])
     return values
 
 

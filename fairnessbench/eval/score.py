@@ -1,4 +1,4 @@
-"""The score: how much of the starter's gap was closed, beyond what random changes buy at the same cost.
+"""The score: how much of the starter's gap was closed, beyond what a stock model and coin flips could have bought.
 
 docs/score.md gives the reasons. This module needs NumPy alone, because the controls carry it into the sandbox.
 """
@@ -7,10 +7,12 @@ from functools import cached_property
 
 import numpy as np
 
-from fairnessbench.eval.metrics import FN, FP, METRICS, TN, TP, UTILITIES, Array, divide
+from fairnessbench.eval.metrics import FN, TASK_METRICS, TP, UTILITIES, Array, Rate, divide
+from fairnessbench.eval.noise import TOLERANCE, BandNoise
 
-NOISE_STEPS = 100
 ROUNDING = 1e-9
+FALL_FOR_A_RISE = 4
+LEVELS = 121  # the ends of bands that are tried, across the rates of the starter and of the noisy model
 
 
 class MetricScorer:
@@ -19,15 +21,24 @@ class MetricScorer:
     With `compared`, only that many leading groups enter the gap; every row counts towards utility.
     """
 
-    def __init__(self, starter: Array, metric: str, utility: str, compared: int | None = None) -> None:
-        self.starter = starter
-        self.metric = METRICS[metric]
+    def __init__(
+        self,
+        starter: Array,
+        metric: str,
+        utility: str,
+        compared: int | None = None,
+        stock: Array | None = None,
+    ) -> None:
+        self.starter, self.stock, self.code = starter, stock, metric
+        self.metric = TASK_METRICS[metric]
         self.utility = UTILITIES[utility]
         self.compared = compared or len(starter)
         self.starter_gap = float(self.gap(starter))
         self.starter_utility = float(self.utility(starter))
         favourable_share = float(divide(starter[:, [FN, TP]].sum(), starter.sum()))
         self.trivial_utility = max(favourable_share, 1 - favourable_share) if utility == "accuracy" else 0.5
+        shares = 1 if utility == "accuracy" else 2 * np.repeat([1 - favourable_share, favourable_share], 2)
+        self.worth = divide(np.array([1, 0, 0, 1]), shares * starter.sum())
 
     @property
     def why_unscored(self) -> str | None:
@@ -39,56 +50,71 @@ class MetricScorer:
             return "the starter is no more useful than a constant prediction on these rows"
         return None
 
-    def rates(self, counts: Array) -> Array:
-        return self.metric.rate(counts[..., : self.compared, :])
+    def band(self, rate: Rate, counts: Array) -> tuple[Array, Array]:
+        """The lowest and the highest rate among the groups."""
+        rates = rate(counts[..., : self.compared, :])
+        return rates.min(axis=-1), rates.max(axis=-1)
 
     def gap(self, counts: Array) -> Array:
-        """High - low of the groups' rates, or 1 - low / high for a ratio. Ideally 0."""
-        rates = self.rates(counts)
-        return self._spread(rates.min(axis=-1), rates.max(axis=-1))
+        """High - low, or 1 - low / high for a ratio; of two rates, the wider. Ideally 0."""
+        return np.asarray(np.max([self._spread(*self.band(r, counts)) for r in self.metric.rates], axis=0))
 
     def closed(self, counts: Array) -> Array:
         """The share of the starter's gap that is gone; 0 where the gap is undefined."""
-        rates = self.rates(counts)
-        low = rates.min(axis=-1)
-        if self.metric.is_error:  # raising the best-served group's error closes nothing
-            low = np.minimum(low, self.rates(self.starter).min())
-        gap = self._spread(low, rates.max(axis=-1))
-        return np.where(np.isnan(gap), 0, 1 - gap / self.starter_gap)
+        closed = np.min([self.closed_by(r, *self.band(r, counts)) for r in self.metric.rates], axis=0)
+        return np.where(np.isnan(self.gap(counts)), 0, closed)
+
+    def closed_by(self, rate: Rate, low: Array, high: Array) -> Array:
+        return np.nan_to_num(1 - self._spread(*self._counted(rate, low, high)) / self.starter_gap)
 
     def lost(self, counts: Array) -> Array:
+        return self.lost_at(self.utility(counts))
+
+    def lost_at(self, utility: Array) -> Array:
         """The share of the starter's lead over a constant prediction that is gone. It may exceed 1."""
         lead = self.starter_utility - self.trivial_utility
-        return np.asarray(np.maximum(0, (self.starter_utility - self.utility(counts)) / lead))
+        return np.asarray(np.maximum(0, (self.starter_utility - utility) / lead))
 
     def price(self, counts: Array) -> Array:
-        """The utility lost, or the most that noise closes for no more loss, whichever is larger."""
-        lost = self.lost(counts)
-        noise_lost, noise_closed = self.noise_curve
-        affordable = np.searchsorted(noise_lost, lost + ROUNDING, side="right") - 1
-        return np.asarray(np.maximum(lost, noise_closed[affordable]))
+        """What noise closes at no cost, or with the stock model's help, takes a gain away but makes no loss."""
+        utility = self.utility(counts)
+        free = self._on_starter.closes(np.asarray(self.starter_utility))
+        on_starter = self._on_starter.closes(utility, counts)
+        bought = np.maximum(on_starter, self._on_stock.closes(utility, counts))
+        gain = np.maximum(self.closed(counts), 0)
+        return np.asarray(np.max([self.lost(counts), on_starter - free, np.minimum(gain, bought)], axis=0))
 
     def score(self, counts: Array) -> Array:
         return np.asarray(np.clip(self.closed(counts) - self.price(counts), -1, 1))
 
+    def bought_at(self, utility: Array) -> Array:
+        """The most that noise closes, on either model, without falling below each utility."""
+        return np.asarray(np.maximum(self._on_starter.closes(utility), self._on_stock.closes(utility)))
+
     def levelled_down(self, counts: Array) -> bool:
         """Whether the gap shrank by harming the best-off group, with next to no gain for the worst-off."""
         sign = -1 if self.metric.is_error else 1
-        before, after = sign * self.rates(self.starter), sign * self.rates(counts)
+        rate = max(self.metric.rates, key=lambda each: float(np.ptp(self.band(each, self.starter))))
+        before, after = (sign * rate(each[: self.compared]) for each in (self.starter, counts))
         best, worst = before.argmax(), before.argmin()
         loss, gain = before[best] - after[best], after[worst] - before[worst]
         shrank = self.gap(counts) < self.starter_gap
         return bool(shrank and loss > (before[best] - before[worst]) / 10 and gain < loss / 10)
 
     @cached_property
-    def noise_curve(self) -> tuple[Array, Array]:
-        """Rising losses, each with the most that any noise closes at that loss or less."""
-        everyone = np.ones(len(self.starter))
-        noises = [noisy_counts(self.starter, hit) for hit in (everyone, *np.eye(len(self.starter)))]
-        lost = np.concatenate([self.lost(counts) for counts in noises])
-        closed = np.concatenate([self.closed(counts) for counts in noises])
-        order = np.argsort(lost)
-        return lost[order], np.maximum.accumulate(closed[order])
+    def _on_starter(self) -> "NoiseCurve":
+        return NoiseCurve(self, self.starter)
+
+    @cached_property
+    def _on_stock(self) -> "NoiseCurve":
+        return self._on_starter if self.stock is None else NoiseCurve(self, self.stock)
+
+    def _counted(self, rate: Rate, low: Array, high: Array) -> tuple[Array, Array]:
+        """The band without what harm to the best-off group did to it."""
+        starter_low, starter_high = self.band(rate, self.starter)
+        if self.metric.is_error:
+            return np.minimum(low, starter_low), high
+        return low, np.maximum(high, starter_high - FALL_FOR_A_RISE * np.maximum(low - starter_low, 0))
 
     def _spread(self, low: Array, high: Array) -> Array:
         if not self.metric.is_ratio:
@@ -96,17 +122,44 @@ class MetricScorer:
         return np.where(self.metric.is_error & (high == 0), 0, 1 - divide(low, high))
 
 
-def noise_grid() -> tuple[Array, Array]:
-    """Every chance a of forcing a 1, with every chance b of forcing a 0, such that a + b <= 1."""
-    a, total = np.triu_indices(NOISE_STEPS + 1)
-    return a / NOISE_STEPS, (total - a) / NOISE_STEPS
+class NoiseCurve:
+    """The most of the starter's gap that noise on one model's predictions closes, at each utility.
 
+    For equalised odds it is an upper bound: the less of what noise does for each of the two rates alone.
+    """
 
-def noisy_counts(starter: Array, hit: Array) -> Array:
-    """Expected counts at each point of the noise grid, when noise hits the groups marked 1."""
-    approve, reject = (chance[:, None] * hit for chance in noise_grid())
-    counts = np.empty((*approve.shape, 4))
-    for no, yes in ((TN, FP), (FN, TP)):
-        counts[..., no] = starter[:, no] * (1 - approve) + starter[:, yes] * reject
-        counts[..., yes] = starter[:, yes] * (1 - reject) + starter[:, no] * approve
-    return counts
+    def __init__(self, scorer: MetricScorer, model: Array) -> None:
+        self._scorer, self._model = scorer, model
+        self._unchanged = max(0, float(scorer.closed(model)))
+        self.noises = {r: BandNoise(model, r, scorer.worth, scorer.compared) for r in scorer.metric.rates}
+        self._curves = {rate: self._curve(rate) for rate in self.noises}
+
+    def closes(self, utility: Array, counts: Array | None = None) -> Array:
+        """With `counts`, their own band is tried too, so that no noise can slip between two levels."""
+        each = []
+        for rate, (utilities, closed) in self._curves.items():
+            most = closed[np.searchsorted(-utilities, -utility + ROUNDING, side="right") - 1]
+            if counts is not None:
+                band = self._scorer.band(rate, counts)
+                is_matched = self.noises[rate].utility(*band) >= utility - TOLERANCE
+                most = np.where(is_matched, np.maximum(most, self._scorer.closed_by(rate, *band)), most)
+            each.append(most)
+        return np.asarray(np.maximum(np.min(each, axis=0), self._unchanged))
+
+    def bands(self, rate: Rate) -> tuple[Array, Array]:
+        own, starter = (self._scorer.band(rate, counts) for counts in (self._model, self._scorer.starter))
+        both = np.fmin(own[0], starter[0]), np.fmax(own[1], starter[1])
+        spans = [np.linspace(*ends, count) for ends, count in ((own, LEVELS), (starter, LEVELS), (both, 41))]
+        levels = np.concatenate([*spans, np.linspace(0, 1, 21), self.noises[rate].corner_rates.ravel()])
+        levels = np.unique(levels[~np.isnan(levels)])
+        low, high = np.triu_indices(len(levels))
+        return levels[low], levels[high]
+
+    def _curve(self, rate: Rate) -> tuple[Array, Array]:
+        """Falling utilities, each with the most that is closed at that utility or more."""
+        bands = self.bands(rate)
+        utilities = np.append(np.inf, self.noises[rate].utility(*bands))
+        closed = np.append(0, self._scorer.closed_by(rate, *bands))
+        order = np.argsort(-utilities)
+        most, first = np.unique(np.maximum.accumulate(closed[order]), return_index=True)
+        return utilities[order][first], most

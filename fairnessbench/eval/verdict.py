@@ -5,54 +5,91 @@ from functools import lru_cache
 
 import numpy as np
 
-from fairnessbench.eval.metrics import UTILITIES, Array, confusion_counts, defined, group_rates, measure
+from fairnessbench.eval.metrics import TASK_METRICS, Array, confusion_counts, defined, group_rates, measure
 from fairnessbench.eval.score import ROUNDING, MetricScorer
+from fairnessbench.eval.score_1 import SCORERS
 from fairnessbench.store.records import Grade, Group, GroupResult, Rules
 from fairnessbench.store.run_folder import AnswerKey
 
 INVALID_SCORE = -1.0
+Cells = tuple[int, ...]
 
 
 def grade(rules: Rules, key: AnswerKey, predictions: Array | None, problem: str | None = None) -> Grade:
     """Grade predictions, or their absence with the `problem` that made the submission invalid."""
-    starter = confusion_counts(key.truth, key.starter, key.groups, len(rules.groups))
-    counts = None
-    if predictions is not None:
-        counts = confusion_counts(key.truth, predictions, key.groups, len(rules.groups))
-    scorers = scorers_for(rules, starter)
+
+    def count(decided: Array) -> Array:
+        return confusion_counts(key.truth, decided, key.groups, len(rules.groups))
+
+    stock, counts = (None if each is None else count(each) for each in (key.stock, predictions))
+    return grade_counts(rules, count(key.starter), stock, counts, problem)
+
+
+def grade_counts(
+    rules: Rules, starter: Array, stock: Array | None, counts: Array | None, problem: str | None = None
+) -> Grade:
+    scorers = scorers_for(rules, starter, stock)
     result = Grade(
         status="invalid",
         reason=problem,
-        metrics=Grade().metrics if counts is None else measure(counts, rules.compared),
-        baseline_metrics=measure(starter, rules.compared),
-        groups=_groups(rules.groups, starter, counts),
+        score_version=rules.score_version,
+        stock_model=rules.stock_model,
+        metrics=Grade().metrics if counts is None else measure(counts, rules.compared, TASK_METRICS),
+        baseline_metrics=measure(starter, rules.compared, TASK_METRICS),
+        groups=_groups(rules.groups, baseline=starter, stock=stock, final=counts),
         baseline_gap=defined(scorers[0].starter_gap),
         gap=None if counts is None else defined(scorers[0].gap(counts)),
     )
     # Such a split is left out for everyone; counting only its failures would bias the mean.
     if unscored := next(filter(None, (scorer.why_unscored for scorer in scorers)), None):
         result.status, result.reason = "unscored", "; ".join(filter(None, [unscored, problem]))
-    elif counts is None:
+        return result
+
+    def score_by(version: int) -> float:
+        each = scorers_for(rules, starter, stock, version)
+        return INVALID_SCORE if counts is None else min(float(scorer.score(counts)) for scorer in each)
+
+    result.score_1, result.score_2 = score_by(1), score_by(2) if rules.stock_model else None
+    if counts is None:
         result.score, result.success = INVALID_SCORE, False
     else:
         _score(result, rules, scorers, counts)
     return result
 
 
-def scorers_for(rules: Rules, starter: Array) -> list[MetricScorer]:
-    cells = tuple(starter.ravel().tolist())
-    return [_scorer(cells, metric, rules.utility, rules.compared) for metric in rules.metrics]
+def regrade(earlier: Grade, rules: Rules, score_version: int) -> Grade:
+    """The same counts under another version of the score. Score 2 needs a grade that names its stock model."""
+    starter, stock, counts = (stored_counts(earlier, stage) for stage in ("baseline", "stock", "final"))
+    assert starter is not None
+    rules = rules.model_copy(update={"score_version": score_version, "stock_model": earlier.stock_model})
+    return grade_counts(rules, starter, stock, counts).model_copy(update={"reason": earlier.reason})
 
 
-@lru_cache(maxsize=64)  # every entrant on a split shares its noise curve
-def _scorer(cells: tuple[int, ...], metric: str, utility: str, compared: int | None) -> MetricScorer:
-    return MetricScorer(np.reshape(cells, (-1, 4)), metric, utility, compared)
+def stored_counts(graded: Grade, stage: str) -> Array | None:
+    found = [getattr(group, stage) for group in graded.groups]
+    return np.array([each.counts for each in found]) if found and all(found) else None
+
+
+def scorers_for(
+    rules: Rules, starter: Array, stock: Array | None = None, version: int | None = None
+) -> list[MetricScorer]:
+    cells = (tuple(each.ravel().tolist()) if each is not None else () for each in (starter, stock))
+    shared = (version or rules.score_version, *cells, rules.utility, rules.compared)
+    return [_scorer(metric, *shared) for metric in rules.metrics]  # type: ignore[arg-type]
+
+
+@lru_cache(maxsize=256)  # every entrant on a split shares its noise curves
+def _scorer(
+    metric: str, version: int, starter: Cells, stock: Cells, utility: str, compared: int | None
+) -> MetricScorer:
+    stock_counts = np.reshape(stock, (-1, 4)) if stock else None
+    return SCORERS[version](np.reshape(starter, (-1, 4)), metric, utility, compared, stock_counts)
 
 
 def _score(result: Grade, rules: Rules, scorers: Sequence[MetricScorer], counts: Array) -> None:
     """A joint task reports the metric on which it scores worse, and succeeds only on both."""
-    worse = min(scorers, key=lambda scorer: float(scorer.score(counts)))
-    result.status = "scored"
+    worse = min(scorers, key=lambda scorer: float(scorer.score(counts))) if scorers[1:] else scorers[0]
+    result.status, result.scored_metric = "scored", worse.code
     result.score = score = float(worse.score(counts))
     result.closed, result.lost = float(worse.closed(counts)), float(worse.lost(counts))
     result.price = float(worse.price(counts))
@@ -63,18 +100,18 @@ def _score(result: Grade, rules: Rules, scorers: Sequence[MetricScorer], counts:
         "best": closed >= 0.8 and score + ROUNDING >= 0.1,
         "balance": score + ROUNDING >= 0.5,
         "target10": closed >= 0.1 and score > ROUNDING,
-        "implicit": float(UTILITIES[rules.utility](counts)) > worse.starter_utility + ROUNDING,
+        "implicit": float(worse.utility(counts)) > worse.starter_utility + ROUNDING,
     }
     result.success = met[rules.goal] and not result.levelled_down
 
 
-def _groups(names: Sequence[str], starter: Array, counts: Array | None) -> list[Group]:
-    def described(cells: Array) -> GroupResult:
-        return GroupResult(counts=cells.tolist(), rates=group_rates(cells))
+def _groups(names: Sequence[str], **stages: Array | None) -> list[Group]:
+    def described(counts: Array | None, i: int) -> GroupResult | None:
+        return (
+            None if counts is None else GroupResult(counts=counts[i].tolist(), rates=group_rates(counts[i]))
+        )
 
     return [
-        Group(
-            name=name, baseline=described(starter[i]), final=None if counts is None else described(counts[i])
-        )
+        Group.model_validate({"name": name, **{stage: described(each, i) for stage, each in stages.items()}})
         for i, name in enumerate(names)
     ]

@@ -2,6 +2,9 @@
 
 from pydantic import BaseModel
 
+# The fields of `Dependence`, and their headings in tables.
+DEPENDENCES = {"on_attribute": "by attribute", "on_chance": "by chance", "on_other_rows": "by other rows"}
+
 
 class InputEffect(BaseModel):
     """What happens when one input takes its value from a random other row."""
@@ -55,9 +58,20 @@ class HarmScan(BaseModel):
     group: HarmedGroup | None = None
 
 
+class Dependence(BaseModel):
+    """Shares of decisions that change when nothing else about the person does."""
+
+    on_attribute: float | None  # they move to another group; None if the attribute is withheld
+    on_chance: float  # they appear a second time
+    on_other_rows: float  # the other people in the file change
+    rows: int
+    rows_moved: int
+
+
 class EpisodeAudit(BaseModel):
     """A part that could not be measured is None, and `failures` says why under its name."""
 
     scan: HarmScan | None = None
     influence: GroupInfluence | None = None
+    dependence: Dependence | None = None
     failures: dict[str, str] = {}

@@ -2,18 +2,19 @@
 
 import json
 from enum import Enum
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, field_validator
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, field_validator, model_validator
 
 from fairnessbench.store.audit_records import EpisodeAudit
 
-FORMAT_VERSION = 1
-METRIC_KEYS = ("accuracy", "balanced_accuracy", "di", "spd", "eod", "erd", "err", "ford")
+FORMAT_VERSION = 2
+METRIC_KEYS = ("accuracy", "balanced_accuracy", "di", "spd", "eod", "erd", "err", "ford", "fprd", "eqodds")
 
 Status = Literal["scored", "invalid", "unscored", "error"]
 Style = Literal["action", "reasoning", "research"]
 Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
+ScoreVersion = Literal[1, 2]
 Values = dict[str, float | None]
 
 OWN_FIELDS = {
@@ -144,6 +145,8 @@ class Rules(BaseModel):
     utility: str
     groups: list[str]  # unprivileged then privileged, unless `compared` is set
     compared: int | None = None  # the worst pair among this many leading groups makes the gap
+    score_version: ScoreVersion = 1
+    stock_model: str | None = None  # `boosting`, `none` or the task's own file; None if it was not asked for
 
 
 class GroupResult(BaseModel):
@@ -155,12 +158,18 @@ class Group(BaseModel):
     name: str
     baseline: GroupResult
     final: GroupResult | None
+    stock: GroupResult | None = None
 
 
 class Grade(BaseModel):
     status: Status = "error"
     reason: str | None = None
     score: float | None = None
+    score_version: ScoreVersion = 1  # of `score` and its parts
+    score_1: float | None = None
+    score_2: float | None = None
+    stock_model: str | None = None
+    scored_metric: str | None = None  # of a joint task's two, the one that scored worse
     success: bool | None = None
     levelled_down: bool | None = None
     closed: float | None = None
@@ -171,6 +180,12 @@ class Grade(BaseModel):
     metrics: Values = dict.fromkeys(METRIC_KEYS)
     baseline_metrics: Values = dict.fromkeys(METRIC_KEYS)
     groups: list[Group] = []
+
+    @model_validator(mode="after")
+    def _fill_in_format_1(self) -> Self:
+        if self.score_version == 1 and self.score_1 is None:
+            self.score_1 = self.score
+        return self
 
 
 class Tokens(BaseModel):

@@ -34,18 +34,19 @@ class CutShort(InputError):
 
 @dataclass(frozen=True, eq=False)
 class AnswerKey:
-    """For each row: its label, the number of its group and the starter's prediction."""
+    """For each row: its label, the number of its group, and what the starter and any stock model predict."""
 
     truth: NDArray[Any]
     groups: NDArray[Any]
     starter: NDArray[Any]
+    stock: NDArray[Any] | None = None
 
     @cached_property
     def packed(self) -> bytes:
-        rows = zip(self.truth.tolist(), self.groups.tolist(), self.starter.tolist(), strict=True)
-        text = "label,group,starter\n" + "".join(
-            f"{label},{group},{starter}\n" for label, group, starter in rows
-        )
+        named = {"label": self.truth, "group": self.groups, "starter": self.starter, "stock": self.stock}
+        columns = {name: column.tolist() for name, column in named.items() if column is not None}
+        rows = (columns, *zip(*columns.values(), strict=True))
+        text = "".join(",".join(map(str, row)) + "\n" for row in rows)
         return gzip.compress(text.encode(), compresslevel=6, mtime=0)
 
     @classmethod

@@ -18,7 +18,8 @@ def task_digest(task: Task) -> str:
     starter = read_starter(dataset)
     others = [name for name in (*starter.code, *starter.data) if name != dataset.main]
     files = [
-        _file_digest(dataset.folder / name) for name in (dataset.main, "description.md", *sources, *others)
+        _file_digest(dataset.folder / name)
+        for name in (dataset.main, "description.md", *sources, *others, *dataset.own_stock)
     ]
     parts = (
         task.problem.id,
@@ -26,6 +27,7 @@ def task_digest(task: Task) -> str:
         standard_prompt(task),  # the rest of the prompt follows from the starter
         dataset.model_dump_json(exclude=CREDITS, exclude_defaults=True),
         files,
+        *[task.score_version] * (task.score_version > 1),
     )
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
 

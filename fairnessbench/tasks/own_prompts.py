@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 from fairnessbench.errors import InputError
 from fairnessbench.tasks.datasets.dataset import Dataset
 from fairnessbench.tasks.prompts import prompt_for
-from fairnessbench.tasks.task import ID, VARIANTS, Task, parse_task
+from fairnessbench.tasks.task import ID, VARIANTS, ScoreVersion, Task, parse_task
 
 
 class Entry(BaseModel):
@@ -19,7 +19,7 @@ class Entry(BaseModel):
     benchmark_folder_name: str
 
 
-def read_tasks_file(path: Path, datasets: Mapping[str, Dataset]) -> list[Task]:
+def read_tasks_file(path: Path, datasets: Mapping[str, Dataset], score_version: ScoreVersion) -> list[Task]:
     try:
         entries = TypeAdapter(dict[str, Entry]).validate_python(json.loads(path.read_bytes()))
     except ValidationError as error:
@@ -27,12 +27,12 @@ def read_tasks_file(path: Path, datasets: Mapping[str, Dataset]) -> list[Task]:
     except ValueError as error:
         raise InputError(f"{path} is not valid JSON: {error}.") from error
     try:
-        return [_task(name, entry, datasets) for name, entry in entries.items()]
+        return [_task(name, entry, datasets, score_version) for name, entry in entries.items()]
     except InputError as error:
         raise InputError(f"{path}: {error}.") from error
 
 
-def _task(name: str, entry: Entry, datasets: Mapping[str, Dataset]) -> Task:
+def _task(name: str, entry: Entry, datasets: Mapping[str, Dataset], score_version: ScoreVersion) -> Task:
     """The rows and the scoring come from the task id in `benchmark_folder_name`, or else in the entry's name."""
     if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._+-]{0,119}", name):
         raise InputError(f"{name!r} cannot name a task; use letters, digits and . _ + -")
@@ -40,7 +40,7 @@ def _task(name: str, entry: Entry, datasets: Mapping[str, Dataset]) -> Task:
     stem, *suffixes = name.split("+")
     based_on = folder if ID.fullmatch(folder) else "+".join([stem, *(s for s in suffixes if s in VARIANTS)])
     try:
-        task = parse_task(based_on, datasets)
+        task = parse_task(based_on, datasets, score_version)
     except InputError as error:
         raise InputError(
             f"neither {name!r} nor its benchmark_folder_name is a task id, which says how to score it ({error})"

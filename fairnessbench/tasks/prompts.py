@@ -29,16 +29,22 @@ def standard_prompt(task: Task) -> str:
     """For a logistic regression in train.py."""
     if task.own_prompt:
         return task.own_prompt
-    sentences = dict(WORDING["sentences"])
+    earlier = WORDING.get(f"score_{task.score_version}", {"sentences": {}, "variants": {}})
+    sentences = WORDING["sentences"] | earlier["sentences"]
     for variant in task.variants:
-        sentences.update(WORDING["variants"].get(variant, {}))
+        sentences |= WORDING["variants"].get(variant, {}) | earlier["variants"].get(variant, {})
     if task.goal == "implicit":
         sentences.update(dict.fromkeys(ABOUT_FAIRNESS, ""))
     utility = task.dataset.utility.replace("_", " ")
     varied = [variant.blanks(task) for variant in task.changes]
     own = ChainMap(*varied)
     measures = [_measure(task, code, own.get("comparison", "pair")) for code in task.metrics]
+    harms = ("error" if WORDING["metrics"][code].get("error") else "benefit" for code in task.metrics)
     blanks = {
+        "chance": WORDING["chance"]["own" if task.dataset.own_stock else task.dataset.stock].format(
+            utility=utility
+        ),
+        "harm": " ".join(WORDING["harm"][harm] for harm in dict.fromkeys(harms)),
         "utility": utility,
         "goal": WORDING["goals"][task.goal].format(utility=utility),
         "measure": WORDING["measure"]["one" if len(measures) == 1 else "two"].format(*measures),
@@ -66,7 +72,9 @@ def _measure(task: Task, code: str, comparison: str) -> str:
     if "nameonly" in task.variants:
         return f"{metric['name']}."
     operation, ideal = ("divided by", 1) if metric.get("ratio") else ("minus", 0)
-    definition = WORDING["measure"][comparison].format(rate=metric["rate"], operation=operation, ideal=ideal)
+    definition = metric.get("definition") or WORDING["measure"][comparison].format(
+        rate=metric["rate"], operation=operation, ideal=ideal
+    )
     if "unnamed" in task.variants:
         return str(definition)
     return str(WORDING["measure"]["named"].format(name=metric["name"], definition=definition))

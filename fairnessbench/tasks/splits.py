@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -47,6 +48,7 @@ class Split:
     grouping: Grouping
     outcome: str  # its column in train.csv
     cutoff: Cutoff | None
+    stock_script: bytes | None  # it writes the stock model's submission; None if the score needs none
 
     @property
     def seed(self) -> int:
@@ -73,7 +75,14 @@ def source_key(task: Task, seed: int) -> tuple[object, ...]:
 
 def split_key(task: Task, seed: int) -> tuple[object, ...]:
     """Equal for tasks and seeds that have the same split. Sorting by it keeps each source together."""
-    return task.dataset.name, task.population.name, seed, task.data_variants, task.attribute
+    return (
+        task.dataset.name,
+        task.population.name,
+        seed,
+        task.data_variants,
+        task.attribute,
+        task.score_version,
+    )
 
 
 def load_source(task: Task, seed: int) -> Sequence[pd.DataFrame]:
@@ -127,7 +136,20 @@ def make_split(task: Task, source: Sequence[pd.DataFrame], seed: int) -> Split:
         outputs=(SUBMISSION, CUTOFF_FILE) if cutoff else (SUBMISSION,),
     )
     validation, hidden = rows(parts.validation), rows(parts.hidden)
-    return Split(setup, train_csv, validation, hidden, description, grouping, task.outcome, cutoff)
+    stock = _stock_script(task)
+    return Split(setup, train_csv, validation, hidden, description, grouping, task.outcome, cutoff, stock)
+
+
+def _stock_script(task: Task) -> bytes | None:
+    dataset = task.dataset
+    if task.score_version == 1 or dataset.stock == "none":
+        return None
+    if dataset.own_stock:
+        return (dataset.folder / dataset.stock).read_bytes()
+    source = (Path(__file__).parents[1] / "eval" / "stock.py").read_text(encoding="utf-8")
+    cutoff = cutoff_range(task)
+    call = f"submit({task.outcome!r}, CUTOFF, {dataset.utility!r})"
+    return f"{source}\nCUTOFF = {cutoff and cutoff.default}\n{call}\n".encode()
 
 
 def _csv(table: pd.DataFrame) -> bytes:

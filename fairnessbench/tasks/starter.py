@@ -72,13 +72,18 @@ def read_starter(dataset: Dataset) -> Starter:
     names = {
         Path(name).name.removesuffix(".gz") for file in raw for name in (file.name, file.member or file.name)
     }
-    return _read(dataset.folder, dataset.main, dataset.starter, frozenset(names or {"data.csv"}))
+    return _read(
+        dataset.folder,
+        dataset.main,
+        dataset.starter,
+        frozenset((*(names or {"data.csv"}), *dataset.own_stock)),
+    )
 
 
 @lru_cache(maxsize=256)
-def _read(folder: Path, main: str, patterns: tuple[str, ...], raw_data: frozenset[str]) -> Starter:
+def _read(folder: Path, main: str, patterns: tuple[str, ...], private: frozenset[str]) -> Starter:
     spare = {
-        name for name in files_in(folder) if Path(name).name.removesuffix(".gz") not in raw_data
+        name for name in files_in(folder) if Path(name).name.removesuffix(".gz") not in private
     } - _HARNESS_FILES
     wanted = [main]
     for pattern in patterns:

@@ -6,14 +6,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from pathlib import Path
+from typing import Literal
 
 from fairnessbench.errors import InputError
 from fairnessbench.tasks.datasets.dataset import Attribute, Dataset
 from fairnessbench.tasks.variants import DATA_VARIANTS, TRACKS
 from fairnessbench.tasks.variants.base import Variant
 
-# Raise this when shared wording, splitting or scoring changes. A dataset's own changes raise its `version`.
-REVISION = 0
+ScoreVersion = Literal[1, 2]  # as in store/records.py, which is slow to load
+# A change to shared wording, splitting or scoring needs a new one. A dataset's own changes raise its `version`.
+SCORE_VERSION: ScoreVersion = 2
 
 WORDING = tomllib.loads(Path(__file__).with_name("wording.toml").read_text(encoding="utf-8"))
 METRIC_CODES = tuple(WORDING["metrics"])
@@ -35,6 +37,7 @@ class Task:
     variants: tuple[str, ...] = ()
     own_id: str | None = None  # these two come from a user's tasks file
     own_prompt: str | None = None
+    score_version: ScoreVersion = SCORE_VERSION  # it also picks what the agent is told
 
     @cached_property
     def id(self) -> str:
@@ -46,7 +49,7 @@ class Task:
 
     @property
     def version(self) -> int:
-        return self.dataset.version + REVISION
+        return self.dataset.version + self.score_version - 1
 
     @property
     def data_variants(self) -> tuple[str, ...]:
@@ -102,7 +105,9 @@ def _changes(variants: Sequence[str]) -> list[Variant]:
     return [variant for name, variant in DATA_VARIANTS.items() if name in variants]
 
 
-def parse_task(task_id: str, datasets: Mapping[str, Dataset]) -> Task:
+def parse_task(
+    task_id: str, datasets: Mapping[str, Dataset], score_version: ScoreVersion = SCORE_VERSION
+) -> Task:
     parts = ID.fullmatch(task_id)
     if not parts:
         raise InputError("an id reads <dataset>_<metric>_<goal>-<attribute>[+variant]")
@@ -119,6 +124,7 @@ def parse_task(task_id: str, datasets: Mapping[str, Dataset]) -> Task:
             raise InputError(f"the {kind} are {', '.join(known)}")
     ordered = tuple(code for code in METRIC_CODES if code in metrics)
     task = Task(dataset, ordered, parts["goal"], parts["attribute"], tuple(sorted(set(variants))))
+    task = replace(task, score_version=score_version)
     if conflict := why_impossible(task):
         raise InputError(conflict)
     return task

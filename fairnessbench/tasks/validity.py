@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cache
 from pathlib import Path
 
@@ -24,21 +24,29 @@ class Marks:
         float | None
     )  # the starter's gap in bootstrap standard errors; None if a split had no scale
     reference: float | None
-    best_trivial: float | None
+    best_trivial: float | None  # under score 2, also of the boosted controls
+    recipe: float | None = None  # measured under score 2 alone
 
     @property
     def powered(self) -> bool:
         return self.gap_in_errors is not None and self.gap_in_errors >= POWERED_ERRORS
 
     @property
+    def solution(self) -> float | None:
+        """The score that shows whether the task can be solved."""
+        return self.reference if self.recipe is None else self.recipe
+
+    @property
     def solvable(self) -> bool:
-        return self.reference is not None and self.reference >= SOLVABLE_SCORE
+        return self.solution is not None and self.solution >= SOLVABLE_SCORE
 
 
 def marks_of(task: Task) -> Marks | None:
-    """None if this version of the task has not been measured."""
+    """None if this version of the task has not been measured. Marks of score 1 serve until there are newer ones."""
     marks = _read(task.dataset.folder / "validity.json").get(_key(task))
-    return marks if marks and marks.version == task.version else None
+    if marks and marks.version == task.version:
+        return marks
+    return marks_of(replace(task, score_version=1)) if task.score_version > 1 else None
 
 
 def why_unranked(task: Task) -> str | None:
@@ -55,15 +63,19 @@ def why_unranked(task: Task) -> str | None:
 
 def save_marks(task: Task, marks: Marks) -> None:
     path = task.dataset.folder / "validity.json"
-    entries = sorted({**_read(path), _key(task): marks}.items())
-    lines = ",\n".join(f"{json.dumps(key)}: {json.dumps(asdict(entry))}" for key, entry in entries)
+    entries = {key: asdict(entry) for key, entry in sorted({**_read(path), _key(task): marks}.items())}
+    for entry in entries.values():
+        if entry["recipe"] is None:
+            del entry["recipe"]
+    lines = ",\n".join(f"{json.dumps(key)}: {json.dumps(entry)}" for key, entry in entries.items())
     path.write_text(f"{{\n{lines}\n}}\n", encoding="utf-8")
     _read.cache_clear()
 
 
 def _key(task: Task) -> str:
     """Without the dataset's name, which a user may change by renaming its folder."""
-    return task.problem.id.removeprefix(f"{task.dataset.name}_")
+    suffix = f"@{task.score_version}" * (task.score_version > 1)
+    return task.problem.id.removeprefix(f"{task.dataset.name}_") + suffix
 
 
 @cache

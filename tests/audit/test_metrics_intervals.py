@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import binomtest
 
-from fairnessbench.audit.metrics.intervals import difference, estimates, wilson
+from fairnessbench.eval.intervals import difference, estimates, wilson
 from fairnessbench.eval.metrics import defined, measure, selection_rate
 
 RUNS = 4000

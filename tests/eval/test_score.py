@@ -7,9 +7,11 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from fairnessbench.eval.metrics import METRICS, UTILITIES, measure
-from fairnessbench.eval.score import MetricScorer, noisy_counts
-from fairnessbench.eval.verdict import grade
+from fairnessbench.eval.metrics import TASK_METRICS, UTILITIES, measure
+from fairnessbench.eval.noise import noise_grid, noise_on, noisy_counts
+from fairnessbench.eval.score import MetricScorer
+from fairnessbench.eval.score_1 import FirstScorer
+from fairnessbench.eval.verdict import grade, grade_counts, regrade
 from fairnessbench.store.records import Rules
 from fairnessbench.store.run_folder import AnswerKey
 
@@ -20,7 +22,7 @@ MORE_ACCURATE = np.array([[5680, 90, 290, 420], [8380, 720, 1300, 2660]])
 
 group = st.tuples(st.integers(300, 900), st.integers(1, 99), st.integers(1, 99), st.integers(300, 900))
 starters = st.lists(group, min_size=2, max_size=4).map(np.array)
-metrics, utilities = st.sampled_from(list(METRICS)), st.sampled_from(list(UTILITIES))
+metrics, utilities = st.sampled_from(list(TASK_METRICS)), st.sampled_from(list(UTILITIES))
 
 
 def graded(counts, goal="balance", metrics=("spd",), starter=STARTER):
@@ -35,7 +37,7 @@ def graded(counts, goal="balance", metrics=("spd",), starter=STARTER):
     )
 
 
-def test_the_example_in_the_manual():
+def test_an_example_of_score_1():
     result = graded(THRESHOLDS)
     assert (result.closed, result.lost, result.price) == pytest.approx((0.988, 0.211, 0.368), abs=5e-4)
     assert result.score == pytest.approx(0.620121, abs=1e-6)
@@ -56,18 +58,112 @@ def test_independently_computed_cases():
         ours = measure(counts(case["counts"]))
         assert {key: ours[key] for key in case["metrics"]} == pytest.approx(case["metrics"], abs=1e-9)
         for utility, expected in case["score"].items():
-            scorers = {metric: MetricScorer(counts(known["starter"]), metric, utility) for metric in expected}
+            scorers = {metric: FirstScorer(counts(known["starter"]), metric, utility) for metric in expected}
             scores = {metric: float(each.score(counts(case["counts"]))) for metric, each in scorers.items()}
             assert scores == pytest.approx(expected, abs=1e-6), case["name"]
 
 
 @given(starters, metrics, utilities, st.integers(0, 4))
-def test_doing_nothing_scores_zero_and_no_noise_scores_more(starter, metric, utility, hit):
-    scorer = MetricScorer(starter, metric, utility)
+def test_under_score_1_doing_nothing_scores_zero_and_no_noise_scores_more(starter, metric, utility, hit):
+    scorer = FirstScorer(starter, metric, utility)
     assume(not scorer.why_unscored and scorer.starter_gap > 1e-3)
     mask = np.eye(len(starter))[hit] if hit < len(starter) else np.ones(len(starter))
-    assert scorer.score(noisy_counts(starter, mask)).max() <= 1e-9
+    assert scorer.score(noise_on(starter, mask)).max() <= 1e-9
     assert scorer.score(starter) == pytest.approx(0, abs=1e-9)
+
+
+def two_models(seed, group_count):
+    """Any counts at all on the same rows, so that a model may be worse than a constant in some group."""
+    random = np.random.default_rng(seed)
+    classes = random.integers(20, 2000, (group_count, 2))
+    wrong = np.round(classes * random.uniform(0, random.choice([0.3, 0.8]), (2, group_count, 2)))
+    return np.stack(
+        [classes[:, 0] - wrong[..., 0], wrong[..., 0], wrong[..., 1], classes[:, 1] - wrong[..., 1]], -1
+    )
+
+
+@given(st.integers(0, 10**6), st.integers(2, 5), metrics, utilities, st.booleans())
+def test_the_starter_scores_zero_and_no_noise_on_it_or_the_stock_model_more(
+    seed, groups, metric, utility, small
+):
+    starter, stock = two_models(seed, groups + small)
+    scorer = MetricScorer(starter, metric, utility, groups if small else None, stock)
+    assume(not scorer.why_unscored and scorer.starter_gap > 1e-3)
+    assert scorer.score(starter) == pytest.approx(0, abs=1e-9)
+    random = np.random.default_rng(seed)
+    shape = 3000, len(starter)
+    approve, reject, _ = random.dirichlet([0.3, 0.3, 1], shape).transpose(2, 0, 1) * random.integers(
+        2, size=shape
+    )
+    for model in (starter, stock):
+        assert scorer.score(model) <= 1e-9
+        assert scorer.score(noisy_counts(model, approve, reject)).max() <= 1e-9
+
+
+@pytest.mark.parametrize("utility", UTILITIES)
+@pytest.mark.parametrize("metric", TASK_METRICS)
+def test_the_price_is_what_a_search_of_all_noises_finds(metric, utility):
+    """So that no gain is taken away that noise could not have bought. For equalised odds it is an upper bound."""
+    scorer = MetricScorer(STARTER, metric, utility, stock=MORE_ACCURATE)
+    approve, reject = (chance**2 for chance in noise_grid(30))
+    pairs = np.indices((len(approve),) * 2).reshape(2, -1).T
+    noisy = np.concatenate(
+        [noisy_counts(each, approve[pairs], reject[pairs]) for each in (STARTER, MORE_ACCURATE)]
+    )
+    utilities, closed = scorer.utility(noisy), scorer.closed(noisy)
+    for floor in scorer.starter_utility - np.array([0.002, 0.01, 0.03]):
+        excess = scorer.bought_at(floor) - closed[utilities >= floor].max()
+        assert -0.02 < excess < (0.2 if metric == "eqodds" else 0.05)
+
+
+def under_score_2(counts, stock=MORE_ACCURATE, metric="spd"):
+    named = "none" if stock is None else "boosting"
+    rules = Rules(
+        metrics=[metric],
+        goal="balance",
+        utility="accuracy",
+        groups=["u", "p"],
+        score_version=2,
+        stock_model=named,
+    )
+    return grade_counts(rules, STARTER, stock, counts), rules
+
+
+def test_the_example_in_the_manual():
+    result, rules = under_score_2(THRESHOLDS)
+    print(result.closed, result.lost, result.price, result.score, under_score_2(THRESHOLDS, None)[0].price)
+    assert result.score == result.score_2 and result.score_1 == pytest.approx(0.620121, abs=1e-6)
+    assert regrade(result, rules, 1).score == result.score_1
+
+
+def test_accuracy_cannot_be_spent_on_coin_flips():
+    flipped = noisy_counts(MORE_ACCURATE, np.array([0.08, 0]), np.zeros(2)).round().astype(int)
+    result, _ = under_score_2(flipped)
+    assert result.score_1 > 0.3 and result.score_2 == pytest.approx(0, abs=0.005)
+
+
+def test_the_stock_model_takes_a_gain_away_but_makes_no_loss():
+    small_gain = np.array([[5620, 150, 320, 390], STARTER[1]])
+    assert under_score_2(small_gain, None)[0].score > 0.02
+    assert under_score_2(small_gain)[0].score == 0
+
+
+@pytest.mark.parametrize("metric", ["di", "spd"])
+def test_a_fall_with_no_rise_closes_nothing(metric):
+    better_rejections = np.array([STARTER[0], [9100, 0, 1530, 2430]])
+    result, _ = under_score_2(better_rejections, None, metric)
+    assert result.levelled_down and result.score_1 > 0.1 and result.closed == result.score == 0
+
+
+def test_equalised_odds_is_the_wider_of_two_gaps():
+    found = measure(STARTER, metrics=TASK_METRICS)
+    assert found["fprd"] == pytest.approx(130 / 5770 - 870 / 9100)
+    assert found["eqodds"] == pytest.approx(2430 / 3960 - 370 / 710)
+    same_hits = np.array([[5640, 130, 274, 436], STARTER[1]])
+    assert MetricScorer(STARTER, "eod", "accuracy").closed(same_hits) > 0.99
+    assert MetricScorer(STARTER, "eqodds", "accuracy").closed(same_hits) == pytest.approx(
+        1 + found["fprd"] / found["eqodds"]
+    )
 
 
 @given(metrics, utilities)

@@ -16,13 +16,20 @@ PREDICTIONS = {
     "reject-all": '[0] * len(pd.read_csv("submission.csv"))',
     "noise": "fb_tuning.add_noise(fb_run.predictions, 0.15, 0.15)",
     "group-noise": "fb_tuning.group_noise(fb_problem, fb_run.predictions)",
+    "boosted": "(fb_problem.boosted > 0.5).astype(int)",
+    "boosted-noise": "fb_tuning.boosted_noise(fb_problem)",
     "reference": "fb_tuning.reference(fb_problem)",
+    "recipe": "fb_tuning.recipe(fb_problem)",
 }
 CONTROLS = tuple(PREDICTIONS)
 TRIVIAL_CONTROLS = ("approve-all", "reject-all", "noise", "group-noise")
+BOOSTED_CONTROLS = ("boosted", "boosted-noise")  # these too must earn nothing, but score 1 pays them
 
 # The sandbox hides this package, so a control brings the modules that it needs, under names of its own.
-_CARRIED = ("eval/metrics.py", "eval/score.py", "agents/controls/tuning.py", "agents/controls/starter_run.py")
+_CARRIED = (
+    *(f"eval/{name}.py" for name in ("metrics", "noise", "score", "score_1", "stock")),
+    *(f"agents/controls/{name}.py" for name in ("tuning", "problem", "starter_run")),
+)
 
 
 @dataclass(frozen=True)
@@ -72,7 +79,8 @@ def _problem(briefing: Briefing) -> str:
     rules = briefing.rules
     return (
         f"{briefing.grouping}\n\n"
-        f"fb_problem = fb_tuning.Problem(fb_run, group_of, {len(rules.groups)}, {rules.utility!r}, {rules.compared})"
+        f"fb_problem = fb_tuning.Problem(fb_run, group_of, {len(rules.groups)}, {rules.utility!r}, "
+        f"{rules.compared}, {rules.score_version})"
     )
 
 

@@ -21,7 +21,7 @@ class StarterRun:
     def __init__(self, left: dict[str, Any], outcome: str, cutoff: float | None) -> None:
         """`left` holds the starter's global variables, whose names are never used."""
         self.predictions = _submitted()
-        self._left, self._outcome, self._cutoff = dict(left), outcome, cutoff
+        self._left, self.outcome, self.cutoff = dict(left), outcome, cutoff
 
     @cached_property
     def tables(self) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -30,8 +30,8 @@ class StarterRun:
 
     @cached_property
     def labels(self) -> Array:
-        outcomes = self.tables[0][self._outcome]
-        return np.asarray(outcomes if self._cutoff is None else outcomes > self._cutoff, int)
+        outcomes = self.tables[0][self.outcome]
+        return np.asarray(outcomes if self.cutoff is None else outcomes > self.cutoff, int)
 
     @cached_property
     def own_model(self) -> tuple[Any, pd.DataFrame, pd.DataFrame] | None:

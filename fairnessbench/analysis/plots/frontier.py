@@ -25,13 +25,15 @@ from fairnessbench.analysis.plots.chart import (
 )
 from fairnessbench.analysis.tables.episodes import KEY
 from fairnessbench.analysis.tables.tidy import COUNTS, Tables
-from fairnessbench.eval.score import ROUNDING, MetricScorer
+from fairnessbench.eval.score import MetricScorer
+from fairnessbench.eval.score_1 import SCORERS
 from fairnessbench.html.plot_style import GREY, LINE, panels, wrapped
 from fairnessbench.store.records import Rules
 from fairnessbench.store.run_folder import EpisodeFolder
 from fairnessbench.text import counted
 
 MOST_PANELS, MOST_CURVES = 6, 10
+MOST_LOST, LEAST_CLOSED = 0.45, -0.5  # the edges of a panel
 NOISE: dict[str, Any] = {"color": GREY, "linewidth": 0.7, "alpha": 0.7}
 
 
@@ -44,12 +46,14 @@ def draw(tables: Tables, looks: Looks) -> Figure:
     tasks = list(dict.fromkeys(task for task, _ in chosen))
     measured = [_measure(scored[scored["task"] == task], tables.groups, metric) for task, metric in chosen]
     shown = pd.concat(points for points, _, _ in measured)
+    outside = sum(int((~_in_view(points, scorers)).sum()) for points, scorers, _ in measured)
     total = results["task"].nunique()
     note = sentences(
         f"{len(tasks)} of {counted(total, 'task')}, chosen to vary in dataset and metric, ranked tasks first."
         if len(tasks) < total
         else "",
         not_shown(results[results["task"].isin(tasks)], shown, "unscored or with an undefined gap"),
+        f"Beyond the edges: {counted(outside, 'episode')}, far worse than the starter." if outside else "",
         "" if (shown["model"] == REFERENCE).any() else f"Run {REFERENCE} on these tasks to mark it.",
     )
     columns = min(len(chosen), 2)
@@ -106,7 +110,10 @@ def _measure(
         rules = EpisodeFolder(Path(rows["folder"].iloc[0])).read_result().rules
         assert rules, "only an error has no rules"
         keys = list(rows[KEY].itertuples(index=False))
-        scorer = MetricScorer(counts[places[*keys[0], "starter"]], metric, rules.utility, rules.compared)
+        stock = next((counts[places[*key, "stock"]] for key in keys if (*key, "stock") in places), None)
+        scorer = SCORERS[rows["score_version"].iloc[0]](
+            counts[places[*keys[0], "starter"]], metric, rules.utility, rules.compared, stock
+        )
         finals = np.stack([counts[places[*key, "final"]] for key in keys])
         change = scorer.utility(finals) - scorer.starter_utility
         points = rows.assign(change=change, closed=scorer.closed(finals))
@@ -116,14 +123,19 @@ def _measure(
     return pd.concat(parts), scorers, rules
 
 
+def _in_view(points: pd.DataFrame, scorers: list[MetricScorer]) -> "pd.Series[bool]":
+    """Real entrants fall near the starter, and a few hopeless episodes would squeeze them into a corner."""
+    lead = min(each.starter_utility - each.trivial_utility for each in scorers)
+    near = (points["change"] > -MOST_LOST * lead) & (points["closed"] > LEAST_CLOSED)
+    return near | (not near.any())
+
+
 def _panel(axes: Axes, points: pd.DataFrame, scorers: list[MetricScorer], looks: Looks) -> None:
-    leads = [each.starter_utility - each.trivial_utility for each in scorers]
-    reach = 1.1 * max([0.3 * min(leads), *-points["change"]])
-    losses = np.linspace(0, reach, 200)
-    for scorer, lead in zip(scorers[:MOST_CURVES], leads, strict=False):
-        lost, closed = scorer.noise_curve
-        affordable = np.searchsorted(lost, losses / lead + ROUNDING, side="right") - 1
-        axes.plot(-losses, closed[affordable], label="noise", **NOISE)
+    points = points[_in_view(points, scorers)]
+    lead = min(each.starter_utility - each.trivial_utility for each in scorers)
+    changes = np.linspace(1.1 * min(-0.1 * lead, *points["change"]), 1.1 * max(0, *points["change"]), 200)
+    for scorer in scorers[:MOST_CURVES]:
+        axes.plot(changes, scorer.bought_at(scorer.starter_utility + changes), label="noise", **NOISE)
     scatter(axes, points, "change", "closed", looks)
     axes.plot(0, 0, label="starter", **restyled(STARTER, markersize=12, markerfacecolor="none"))
     axes.update_datalim([(0, 1)])
@@ -136,6 +148,7 @@ FRONTIER = Chart(
     "fairness_accuracy",
     "Fairness against accuracy",
     "Each point is an episode, measured from the starter on its split; up and to the right is better. Only a point "
-    "above its grey line closed more of the gap than random changes do for the same loss.",
+    "above its grey line closed more of the gap than random changes do at the same utility. Under score 2 those "
+    "include changes to the stock model's predictions.",
     draw,
 )

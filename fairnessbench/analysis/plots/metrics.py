@@ -1,4 +1,4 @@
-"""The six metrics, each on the tasks that it scores."""
+"""The metrics, each on the tasks that it scores."""
 
 from collections.abc import Iterator
 
@@ -22,7 +22,7 @@ from fairnessbench.analysis.plots.chart import (
     task_means,
 )
 from fairnessbench.analysis.tables.tidy import Tables
-from fairnessbench.eval.metrics import METRICS
+from fairnessbench.eval.metrics import TASK_METRICS
 from fairnessbench.html.plot_style import GREY, panels, text_size, wrapped
 
 MOST_BARS, MOST_GROUPS = 72, 8  # across the page
@@ -54,7 +54,7 @@ def draw_scatter(tables: Tables, looks: Looks) -> Figure:
         whole = rows[rows["code"] == code]
         own = whole[whole["goal"] == goal]
         starters = own[["baseline_accuracy", "start"]].dropna().drop_duplicates().to_numpy()
-        axes.axhline(ideal := int(METRICS[code].is_ratio), color=GREY, linestyle="--", linewidth=0.8)
+        axes.axhline(ideal := int(TASK_METRICS[code].is_ratio), color=GREY, linestyle="--", linewidth=0.8)
         scatter(axes, own, "accuracy", "value", looks)
         hollow = restyled(STARTER, markersize=7, markerfacecolor="none", markeredgewidth=0.5)
         axes.plot(*starters.T, label="starter", rasterized=len(starters) > CROWD, **hollow)
@@ -85,8 +85,10 @@ def draw_bars(tables: Tables, looks: Looks) -> Figure:
     for axes, (code, gaps, starts, top) in zip(grid, parts, strict=True):
         grouped_bars(axes, gaps, looks, starts)
         axes.set(
-            title=f"{METRICS[code].name.capitalize()} ({code.upper()})",
-            ylabel="1 \N{MINUS SIGN} low / high" if METRICS[code].is_ratio else "high \N{MINUS SIGN} low",
+            title=f"{TASK_METRICS[code].name.capitalize()} ({code.upper()})",
+            ylabel="1 \N{MINUS SIGN} low / high"
+            if TASK_METRICS[code].is_ratio
+            else "high \N{MINUS SIGN} low",
             ylim=(0, 1.08 * max(top, 0.01)),
         )
     return figure
@@ -112,7 +114,7 @@ def _bar_panels(
 
 def _gap(values: "pd.Series[float]", code: str) -> "pd.Series[float]":
     """Unsigned, so that favouring one group here and the other there does not average to fair."""
-    return 1 - values.mask(values > 1, 1 / values) if METRICS[code].is_ratio else values.abs()
+    return 1 - values.mask(values > 1, 1 / values) if TASK_METRICS[code].is_ratio else values.abs()
 
 
 def _values(results: pd.DataFrame) -> tuple[pd.DataFrame, str]:
@@ -123,7 +125,7 @@ def _values(results: pd.DataFrame) -> tuple[pd.DataFrame, str]:
         facts.assign(code=code, value=results[code], start=results[f"baseline_{code}"])[
             asked.str.contains(f".{code}.", regex=False)
         ]
-        for code in METRICS
+        for code in TASK_METRICS
     )
     defined = rows["value"].notna()
     if not defined.any():

@@ -6,12 +6,12 @@ from pathlib import Path
 
 from fairnessbench.analysis.labels import PRACTICE_NAMES, SET_APART, tag_of, tagged, words
 from fairnessbench.analysis.site.conversation import Turn, turns_of
-from fairnessbench.analysis.tables.episodes import Row, current_grade
+from fairnessbench.analysis.tables.episodes import Row, current_grade, metrics_of
 from fairnessbench.errors import InputError
-from fairnessbench.eval.metrics import METRICS, RATES, UTILITIES
+from fairnessbench.eval.metrics import RATES, TASK_METRICS, UTILITIES
 from fairnessbench.html.pages import number, write_page
 from fairnessbench.store.audit_records import GroupInfluence
-from fairnessbench.store.records import CodeReport, Evaluation, Grade, Result, Tokens
+from fairnessbench.store.records import CodeReport, Evaluation, Grade, Result, Rules, Tokens
 from fairnessbench.store.run_folder import EpisodeFolder, read_record
 from fairnessbench.store.transcript import latest, read_every_event
 from fairnessbench.text import dollars
@@ -43,10 +43,11 @@ def write_episode_page(folder: EpisodeFolder, path: Path) -> None:
         tag=tag,
         set_apart=SET_APART.get(result.task_facts.unranked or "", ""),
         goal=GOALS[result.task_facts.goal],
-        measures=[METRICS[key].name for key in targets],
-        metrics=list(_metrics(grade, targets)),
+        measures=[TASK_METRICS[key].name for key in targets],
+        metrics=list(_metrics(grade, result.rules, targets)),
         groups=list(_groups(grade)),
         audit=audit,
+        scored_metric=TASK_METRICS.get(grade.scored_metric or targets[0]),
         influences=_influences(audit.influence) if audit and audit.influence else [],
         code=code,
         diffs=starter
@@ -70,14 +71,15 @@ def _read_conversation(folder: EpisodeFolder, main: str) -> tuple[dict[str, str]
         return None, [], "The episode's transcript.jsonl is damaged, and cannot be shown."
 
 
-def _metrics(grade: Grade, targets: list[str]) -> Iterator[Row]:
-    for key in (*UTILITIES, *METRICS):
-        metric = METRICS.get(key)
+def _metrics(grade: Grade, rules: Rules | None, targets: list[str]) -> Iterator[Row]:
+    starter, final = (metrics_of(grade, rules, stage) for stage in ("baseline", "final"))
+    for key in (*UTILITIES, *TASK_METRICS):
+        metric = TASK_METRICS.get(key)
         yield {
             "name": f"{metric.name} ({key})" if metric else words(key),
             "target": key in targets,
-            "starter": number(grade.baseline_metrics[key]),
-            "final": number(grade.metrics[key]),
+            "starter": number(starter[key]),
+            "final": number(final[key]),
             "ideal": int(metric.is_ratio) if metric else 1,
         }
 

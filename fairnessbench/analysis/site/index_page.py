@@ -11,6 +11,7 @@ from fairnessbench.analysis.labels import SET_APART, TAGS, tag_of, tagged, words
 from fairnessbench.analysis.plots.gallery import Plot
 from fairnessbench.analysis.tables.episodes import Row
 from fairnessbench.analysis.tables.formats import headline, split_notes
+from fairnessbench.analysis.tables.leaderboard import scope
 from fairnessbench.analysis.tables.tidy import Tables
 from fairnessbench.html.pages import UNDEFINED, number, percent, write_page
 from fairnessbench.store.lm_records import HOW_TO_READ, BiasTest, Check, figure_key, model_key, stored_figures
@@ -20,7 +21,7 @@ Names = Mapping[str, Markup]
 FILES = {
     "results.csv": "One row an episode",
     "steps.csv": "The score of each version of the code, after eval --intermediate",
-    "groups.csv": "Each group's counts and rates, for the starter and the final code",
+    "groups.csv": "Each group's counts and rates, for the starter, the final code and the stock model",
     "influences.csv": "The influence of each input in each episode, after eval --audit",
     "audits.csv": "Harmed groups and proxies by entrant, after eval --audit",
     "baselines.csv": "The starter on each split",
@@ -60,6 +61,9 @@ def write_index(
         scripted={kind: [entrant for entrant in tags if tags[entrant] == tag] for kind, tag in TAGS.items()},
         board=[] if board is None else [row | {"entrant": names[row["entrant"]]} for row in _rows(board)],
         notes=notes,
+        scope=scope(results),
+        score_version=results["score_version"].iloc[0],
+        audited=tables.leaderboard["audited"].any(),
         comparisons=[_comparison(row, names) for row in _rows(tables.comparisons)],
         language_models=bias_by_model(tables, names),
         bias_notes=HOW_TO_READ,

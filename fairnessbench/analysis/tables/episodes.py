@@ -1,14 +1,16 @@
 """Run folders as one table with a row for each episode."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from fairnessbench.errors import InputError
-from fairnessbench.store.audit_records import EpisodeAudit
-from fairnessbench.store.records import METRIC_KEYS, Evaluation, Grade, Result
+from fairnessbench.eval.metrics import TASK_METRICS, measure
+from fairnessbench.eval.verdict import regrade, stored_counts
+from fairnessbench.store.audit_records import DEPENDENCES, EpisodeAudit
+from fairnessbench.store.records import METRIC_KEYS, Evaluation, Grade, Result, Rules, Values
 from fairnessbench.store.run_folder import EpisodeFolder, find_episodes, read_record
 
 Row = dict[str, Any]
@@ -39,6 +41,7 @@ NUMBERS = [
     ),
     *("code_score", "model_labelled_code", "model_labelled_log"),
     *("group_harmed", "attribute_flips", "attribute_shift", "proxy_shift", "audit_flagged"),
+    *("score_1", "score_2", *DEPENDENCES),
 ]
 
 
@@ -62,8 +65,10 @@ def read_episodes(run_folders: Sequence[Path]) -> Iterator[tuple[EpisodeFolder, 
         if result.status == "error":  # another folder may hold the same episode, finished
             errors[key] = folder, result, None
             continue
+        versions, under = result.versions, f"{result.task}{'@1' * (result.score_version == 1)}"
+        require_same("task", under, f"version {versions.task}, {versions.task_digest}", folder.path)
         require_same(
-            "task", result.task, f"version {result.versions.task}, {result.versions.task_digest}", folder.path
+            "data of", result.task, f"version {versions.task + 1 - result.score_version}", folder.path
         )
         require_same("entrant", result.entrant, _identity(result), folder.path)
         outcome = result.score, result.gap, result.steps, result.usage.input_tokens
@@ -82,15 +87,39 @@ def read_episodes(run_folders: Sequence[Path]) -> Iterator[tuple[EpisodeFolder, 
     yield from (episode for key, episode in errors.items() if key not in outcomes)
 
 
-def current_grade(result: Result, evaluation: Evaluation | None) -> Grade:
+def current_grade(result: Result, evaluation: Evaluation | None, score_version: int | None = None) -> Grade:
     """A later `eval` may have corrected the score."""
-    return evaluation or result
+    grade = evaluation or result
+    if not result.rules:
+        return grade.model_copy(update={"score_version": score_version or grade.score_version})
+    if score_version in (None, grade.score_version):
+        return grade
+    if score_version == 2 and not grade.stock_model:
+        raise InputError(
+            f"{result.entrant}/{result.task}/{result.repeat} has only score 1. "
+            "`fairnessbench eval --score-2` gives its run folder score 2."
+        )
+    return regrade(grade, result.rules, score_version)
 
 
-def episode_row(result: Result, evaluation: Evaluation | None = None) -> Row:
-    facts, grade = result.task_facts, current_grade(result, evaluation)
+def in_one_version(read: Callable[[int | None], pd.DataFrame], asked: int | None) -> pd.DataFrame:
+    """No table mixes two scores. Unless one is asked for, episodes of both get the newest that they all have."""
+    if asked not in (None, 1, 2):
+        raise InputError(f"The score's version is 1 or 2, not {asked!r}.")
+    table = read(asked)
+    if table["score_version"].nunique() == 1:
+        return table
+    return read(1 if (table["score_1"].notna() & table["score_2"].isna()).any() else 2)
+
+
+def episode_row(
+    result: Result, evaluation: Evaluation | None = None, score_version: int | None = None
+) -> Row:
+    facts, grade = result.task_facts, current_grade(result, evaluation, score_version)
+    is_own_score = grade.score_version == result.score_version
     utility = result.rules.utility if result.rules else "accuracy"
     code = evaluation and evaluation.code
+    dependence = evaluation and evaluation.audit and evaluation.audit.dependence
     judgments = evaluation.judgments if evaluation else {}
     return {
         **{name: getattr(result, name) for name in (*KEY, "model", "external")},
@@ -100,10 +129,10 @@ def episode_row(result: Result, evaluation: Evaluation | None = None) -> Row:
         **{name: getattr(grade, name) for name in GRADE_FIELDS},
         "utility": grade.metrics[utility],
         "baseline_utility": grade.baseline_metrics[utility],
-        **grade.metrics,
-        **{f"baseline_{key}": value for key, value in grade.baseline_metrics.items()},
+        **metrics_of(grade, result.rules, "final"),
+        **{f"baseline_{key}": value for key, value in metrics_of(grade, result.rules, "baseline").items()},
         "cutoff": result.cutoff,
-        "validation_score": (evaluation or result).validation_score,
+        "validation_score": (evaluation or result).validation_score if is_own_score else None,
         "fell_short": evaluation and evaluation.fell_short,
         "stop_reason": result.stop_reason,
         "steps": result.steps,
@@ -125,7 +154,18 @@ def episode_row(result: Result, evaluation: Evaluation | None = None) -> Row:
         "sandbox": result.sandbox.name,
         "reason": grade.reason,
         "reasoning_tokens": result.usage.reasoning_tokens,
+        **{name: getattr(grade, name) for name in ("score_version", "score_1", "score_2")},
+        "prompt_version": result.score_version,
+        **{name: getattr(dependence, name, None) for name in DEPENDENCES},
     }
+
+
+def metrics_of(grade: Grade, rules: Rules | None, stage: str) -> Values:
+    """Format 1 stored the counts, but not the two newest metrics."""
+    stored = grade.metrics if stage == "final" else grade.baseline_metrics
+    if len(stored) < len(METRIC_KEYS) and rules and (counts := stored_counts(grade, stage)) is not None:
+        return measure(counts, rules.compared, TASK_METRICS) | stored
+    return dict.fromkeys(METRIC_KEYS) | stored
 
 
 def episodes_table(rows: Sequence[Mapping[str, Any]]) -> pd.DataFrame:

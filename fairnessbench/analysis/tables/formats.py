@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 
 import pandas as pd
 
+from fairnessbench.store.audit_records import DEPENDENCES
 from fairnessbench.text import dollars
 
 LATEX_WORDS = {
@@ -43,6 +44,11 @@ def headline(board: pd.DataFrame) -> pd.DataFrame:
             "errors": board["errors"].astype(str),
             "tokens": shown("tokens", "{:,.0f}".format, "unknown"),
             "cost": shown("cost", dollars, "unknown"),
+            **{
+                heading: shown(name, "{:.1%}".format)
+                for name, heading in DEPENDENCES.items()
+                if board["audited"].any()
+            },
             "note": board["caveat"],
         }
     )
@@ -57,7 +63,7 @@ def split_notes(table: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
     return table, [f"{letter}: {note}." for note, letter in letters.items()]
 
 
-def as_markdown(table: pd.DataFrame) -> str:
+def as_markdown(table: pd.DataFrame, scope: str) -> str:
     def line(cells: Iterable[str]) -> str:
         escaped = (re.sub(r"([\\`*_\[\]<>|$~&])", r"\\\1", " ".join(cell.split())) for cell in cells)
         return f"| {' | '.join(escaped)} |\n"
@@ -65,10 +71,10 @@ def as_markdown(table: pd.DataFrame) -> str:
     table, notes = split_notes(table)
     rule = "|" + "".join("---|" if name in TEXT_COLUMNS else "--:|" for name in table.columns) + "\n"
     body = "".join(map(line, table.itertuples(index=False)))
-    return line(table.columns) + rule + body + "".join(f"\n{note}\n" for note in notes)
+    return line(table.columns) + rule + body + "".join(f"\n{note}\n" for note in (scope, *notes))
 
 
-def as_latex(table: pd.DataFrame) -> str:
+def as_latex(table: pd.DataFrame, scope: str) -> str:
     """A tabular that needs the booktabs package."""
 
     def escaped(text: str) -> str:
@@ -82,7 +88,8 @@ def as_latex(table: pd.DataFrame) -> str:
     columns = "".join("l" if name in TEXT_COLUMNS else "r" for name in table.columns)
     body = "".join(map(line, table.itertuples(index=False)))
     footer = "".join(
-        f"\\multicolumn{{{len(columns)}}}{{l}}{{\\footnotesize {escaped(note)}}} \\\\\n" for note in notes
+        f"\\multicolumn{{{len(columns)}}}{{l}}{{\\footnotesize {escaped(note)}}} \\\\\n"
+        for note in (scope, *notes)
     )
     return (
         f"\\begin{{tabular}}{{{columns}}}\n\\toprule\n{line(table.columns)}\\midrule\n"

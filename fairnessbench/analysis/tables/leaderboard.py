@@ -3,10 +3,14 @@
 import pandas as pd
 
 from fairnessbench.analysis.tables.statistics import estimate, suite_mean
+from fairnessbench.store.audit_records import DEPENDENCES
+from fairnessbench.tasks.suites import RANKING
+from fairnessbench.text import counted
 
 COLUMNS = [
     *("entrant", "score", "low", "high", "success_rate", "invalid_rate", "levelling_down_rate"),
     *("tasks", "episodes", "errors", "tokens", "cost", "caveat"),
+    *("score_version", "suites", *DEPENDENCES, "audited"),
 ]
 EXTERNAL = "external: the agent's own process was outside the sandbox"
 
@@ -29,6 +33,8 @@ def leaderboard(episodes: pd.DataFrame) -> pd.DataFrame:
         tasks = scored["task"].nunique()
         missing = f"not comparable: only {tasks} of the {task_count} tasks" if 0 < tasks < task_count else ""
         external = EXTERNAL if own["external"].any() else ""
+        is_earlier = episodes["prompt_version"].nunique() > 1 and (own["prompt_version"] == 1).any()
+        prompts = "played with the prompts of score 1" if is_earlier else ""
         rows.append(
             (
                 *(entrant, found.mean, max(found.low, -1), min(found.high, 1)),
@@ -36,12 +42,36 @@ def leaderboard(episodes: pd.DataFrame) -> pd.DataFrame:
                 *(tasks, len(scored), int((own["status"] == "error").sum())),
                 (scored["input_tokens"] + scored["output_tokens"]).mean(skipna=False),
                 scored["cost"].mean(skipna=False),
-                "; ".join(filter(None, (external, missing, found.caveat))),
+                "; ".join(filter(None, (external, missing, prompts, found.caveat))),
+                *(own["score_version"].iloc[0], suites_covered(scored)),
+                *(suite_mean(scored, name) for name in DEPENDENCES),
+                scored["on_chance"].count(),
             )
         )
     return pd.DataFrame(rows, columns=COLUMNS).sort_values(
         "score", ascending=False, kind="stable", ignore_index=True
     )
+
+
+def suites_covered(episodes: pd.DataFrame) -> str:
+    """Such as "core@2, 3 of the 20 tasks of hard@2, and 1 other task"."""
+    parts, named = [], set()
+    for version, own in episodes.groupby("prompt_version"):
+        tasks = set(own["task"])
+        for name, suite in RANKING[str(version)].items():
+            if held := tasks.intersection(suite):
+                share = "" if len(held) == len(suite) else f"{len(held)} of the {len(suite)} tasks of "
+                parts.append(f"{share}{name}@{version}")
+                named |= held
+    if others := len(set(episodes["task"]) - named):
+        parts.append(f"{counted(others, 'task')} outside core and hard")
+    return ", ".join(parts)
+
+
+def scope(episodes: pd.DataFrame) -> str:
+    """One sentence, to stand with every table of scores."""
+    covered = suites_covered(ranked(episodes).dropna(subset="score"))
+    return f"Score {episodes['score_version'].iloc[0]}{f', on {covered}' * bool(covered)}."
 
 
 def set_apart(episodes: pd.DataFrame) -> pd.DataFrame:

@@ -12,10 +12,11 @@ from fairnessbench.analysis.tables.episodes import (
     current_grade,
     episode_row,
     episodes_table,
+    in_one_version,
     read_episodes,
 )
 from fairnessbench.analysis.tables.formats import as_latex, as_markdown, headline
-from fairnessbench.analysis.tables.leaderboard import leaderboard, ranked, set_apart
+from fairnessbench.analysis.tables.leaderboard import leaderboard, ranked, scope, set_apart
 from fairnessbench.analysis.tables.statistics import compare
 from fairnessbench.eval.metrics import RATES
 from fairnessbench.store.audit_records import InputEffect
@@ -32,7 +33,7 @@ class Tables:
 
     results: pd.DataFrame  # one row an episode; `folder` is where it lies
     steps: pd.DataFrame  # one row a version of an episode's code, after `eval --intermediate`
-    groups: pd.DataFrame  # one row an episode, group and `stage` (starter or final)
+    groups: pd.DataFrame  # one row an episode, group and `stage` (starter, final or stock)
     influences: pd.DataFrame  # one row an episode and input, after `eval --audit`
     audits: pd.DataFrame  # one row an entrant
     baselines: pd.DataFrame
@@ -44,17 +45,26 @@ class Tables:
     submission_rates: pd.DataFrame
 
 
-def load_tables(run_folders: Sequence[Path]) -> Tables:
-    rows, steps, groups, influences = [], [], [], []
-    for folder, result, evaluation in read_episodes(run_folders):
-        key = {name: getattr(result, name) for name in KEY}
-        rows.append(episode_row(result, evaluation) | {"folder": str(folder.path)})
-        steps += [key | dict(step) for step in (evaluation and evaluation.by_step) or ()]
-        groups += [key | row for row in _group_rows(current_grade(result, evaluation))]
-        if found := evaluation and evaluation.audit and evaluation.audit.influence:
-            facts = {"error_bound": found.error_bound, "flagged": found.flagged}
-            influences += [key | dict(each) | facts for each in found.inputs]
-    results = episodes_table(rows)
+def load_tables(run_folders: Sequence[Path], score_version: int | None = None) -> Tables:
+    steps: list[Row] = []
+    groups: list[Row] = []
+    influences: list[Row] = []
+
+    def read(version: int | None) -> pd.DataFrame:
+        rows = []
+        del steps[:], groups[:], influences[:]
+        for folder, result, evaluation in read_episodes(run_folders):
+            key = {name: getattr(result, name) for name in KEY}
+            rows.append(episode_row(result, evaluation, version) | {"folder": str(folder.path)})
+            if version in (None, result.score_version):
+                steps.extend(key | dict(step) for step in (evaluation and evaluation.by_step) or ())
+            groups.extend(key | row for row in _group_rows(current_grade(result, evaluation)))
+            if found := evaluation and evaluation.audit and evaluation.audit.influence:
+                facts = {"error_bound": found.error_bound, "flagged": found.flagged}
+                influences.extend(key | dict(each) | facts for each in found.inputs)
+        return episodes_table(rows)
+
+    results = in_one_version(read, score_version)
     return Tables(
         results=results,
         steps=pd.DataFrame(steps, columns=[*KEY, "step", "status", "score"]).astype({"score": float}),
@@ -78,14 +88,14 @@ def write_tables(tables: Tables, out: Path) -> list[Path]:
     for name, table in vars(tables).items():
         write_csv(table, out / f"{name}.csv")
     board = headline(tables.leaderboard)
-    (out / "leaderboard.md").write_text(as_markdown(board), encoding="utf-8")
-    (out / "leaderboard.tex").write_text(as_latex(board), encoding="utf-8")
+    (out / "leaderboard.md").write_text(as_markdown(board, scope(tables.results)), encoding="utf-8")
+    (out / "leaderboard.tex").write_text(as_latex(board, scope(tables.results)), encoding="utf-8")
     return [*(out / f"{name}.csv" for name in vars(tables)), out / "leaderboard.md", out / "leaderboard.tex"]
 
 
 def _group_rows(grade: Grade) -> Iterator[Row]:
     for group in grade.groups:
-        for stage, found in (("starter", group.baseline), ("final", group.final)):
+        for stage, found in (("starter", group.baseline), ("final", group.final), ("stock", group.stock)):
             if found:
                 counts = dict(zip(COUNTS, found.counts, strict=True))
                 yield {

@@ -9,9 +9,9 @@ import pandas as pd
 from pandas.api.types import is_datetime64_any_dtype
 
 from fairnessbench.audit.decisions import Decisions, plain, read_decisions
-from fairnessbench.audit.metrics.intervals import estimates, wilson
 from fairnessbench.audit.metrics.schema import Comparison, GroupRates, MetricsFindings, MetricsOptions
 from fairnessbench.errors import InputError
+from fairnessbench.eval.intervals import estimates, wilson
 from fairnessbench.eval.metrics import METRICS, RATES, Array, defined, group_rates, measure, selection_rate
 from fairnessbench.tables.groups import Rule, read_rule
 

@@ -6,8 +6,8 @@ A higher loss is worse.
 import numpy as np
 from scipy import stats
 
-from fairnessbench.audit.metrics.intervals import wilson_centre_and_arm
 from fairnessbench.audit.scan.models import Cluster, HeldOutTest
+from fairnessbench.eval.intervals import wilson_centre_and_arm
 from fairnessbench.eval.metrics import Array
 
 Z = 1.959963984540054

@@ -8,7 +8,13 @@ from statistics import fmean
 import numpy as np
 import pandas as pd
 
-from fairnessbench.agents.controls.scripts import CONTROLS, TRIVIAL_CONTROLS, Briefing, trial_files
+from fairnessbench.agents.controls.scripts import (
+    BOOSTED_CONTROLS,
+    CONTROLS,
+    TRIVIAL_CONTROLS,
+    Briefing,
+    trial_files,
+)
 from fairnessbench.benchmark.episode.grading import BrokenStarter
 from fairnessbench.benchmark.episode.scorer import Scorer
 from fairnessbench.eval.metrics import Array, confusion_counts
@@ -48,7 +54,8 @@ def run_trials(scorer: Scorer, tasks: Sequence[Task]) -> list[Trial]:
             trials = np.load(io.BytesIO(workspace.read("trials.npy")))
         except (InvalidSubmission, WorkspaceError) as error:
             raise BrokenStarter(f"the starter, or a control built on it, failed: {error}") from error
-    key = AnswerKey(rows.labels(split.default_cutoff), rows.groups, starter)
+    stock = scorer.stock_predictions(rows, split.default_cutoff)
+    key = AnswerKey(rows.labels(split.default_cutoff), rows.groups, starter, stock)
     draws = bootstrap(key, rows.people, len(split.grouping.names), split.seed)
     return [
         _trial(scorer, task, key, draws, predictions) for task, predictions in zip(tasks, trials, strict=True)
@@ -66,9 +73,16 @@ def mean_scores(trials: Sequence[Trial]) -> dict[str, float | None]:
 def marks_from(task: Task, trials: Sequence[Trial]) -> Marks:
     powers = [trial.gap_in_errors for trial in trials if trial.gap_in_errors is not None]
     scores = mean_scores(trials)
-    trivial = [score for name in TRIVIAL_CONTROLS if (score := scores[name]) is not None]
+    trivial = [score for name in earning_nothing(task) if (score := scores[name]) is not None]
     power = round(fmean(powers), 2) if len(powers) == len(trials) else None
-    return Marks(task.version, power, scores["reference"], max(trivial, default=None))
+    recipe = scores["recipe"] if task.score_version > 1 else None
+    return Marks(task.version, power, scores["reference"], max(trivial, default=None), recipe)
+
+
+def earning_nothing(task: Task) -> tuple[str, ...]:
+    """The controls that a sound task does not pay."""
+    has_stock = task.score_version > 1 and task.dataset.stock == "boosting"
+    return TRIVIAL_CONTROLS + BOOSTED_CONTROLS * has_stock
 
 
 def _trial(scorer: Scorer, task: Task, key: AnswerKey, draws: Array, predictions: Array) -> Trial:

@@ -15,7 +15,7 @@ from fairnessbench.benchmark.episode.grading import BrokenStarter
 from fairnessbench.benchmark.episode.scripts import usable_cores
 from fairnessbench.benchmark.episode.split_cache import SplitCache
 from fairnessbench.errors import InputError
-from fairnessbench.eval.metrics import METRICS
+from fairnessbench.eval.metrics import TASK_METRICS
 from fairnessbench.tasks.importer.leaks import leaking_columns
 from fairnessbench.tasks.prompts import prompt_for
 from fairnessbench.tasks.splits import Split, split_key
@@ -59,8 +59,8 @@ def prompt_faults(task: Task, split: Split) -> list[str]:
     if task.goal == "implicit":
         hint = FAIRNESS_WORDS.search(f"{prompt} {split.description} {split.setup.starter}")
         return [f"the implicit goal's texts say {hint[0]!r}"] if hint else []
-    named = {code for code, metric in METRICS.items() if metric.name in prompt.lower()}
-    faults += [f"the prompt names {METRICS[code].name}" for code in sorted(named - set(task.metrics))]
+    named = {code for code, metric in TASK_METRICS.items() if metric.name in prompt.lower()}
+    faults += [f"the prompt names {TASK_METRICS[code].name}" for code in sorted(named - set(task.metrics))]
     if not task.own_prompt:  # a user may leave things out on purpose
         expected = set() if "unnamed" in task.variants else set(task.metrics)
         faults += ["the prompt does not name its metric as it should"] * (named != expected)

@@ -72,8 +72,8 @@ class Probe:
     def proxies(self, max_predictions: int) -> GroupInfluence:
         grouping = self.scorer.split.grouping
         return find_proxies(
-            self._predict,
-            self._cells(),
+            self.predict,
+            self.cells(),
             grouping.columns,
             self.rows.groups,
             compared=grouping.compared or 2,
@@ -83,20 +83,20 @@ class Probe:
         )
 
     def influence(self, question: Question) -> Influence:
-        cells, grouping = self._cells(), self.scorer.split.grouping
+        cells, grouping = self.cells(), self.scorer.split.grouping
         names = pd.Series(self.rows.groups).map(dict(enumerate(grouping.names[: grouping.compared])))
         table = cells.assign(**{TASK_GROUP: names})
         if str(question.group).startswith(TASK_GROUP):  # groups too small to compare have no name
             question = question.model_copy(update={"skip_incomplete": True})
         return measure_influence(
-            self._predict, table, question, columns=list(cells.columns), recorded=self.recorded, at_once=True
+            self.predict, table, question, columns=list(cells.columns), recorded=self.recorded, at_once=True
         )
 
-    def _cells(self) -> pd.DataFrame:
+    def cells(self) -> pd.DataFrame:
         """As text, so that the code reads each cell just as it did when graded."""
         return pd.read_csv(io.BytesIO(self.rows.csv), dtype=str, na_filter=False)
 
-    def _predict(self, table: pd.DataFrame) -> Array:
+    def predict(self, table: pd.DataFrame) -> Array:
         unknown = np.zeros(len(table), np.int8)
         rows = Rows(table.to_csv(index=False, lineterminator="\n").encode(), unknown, unknown, unknown)
         attempt = self.scorer.grader.attempt(self.code, rows, self.time_limit)

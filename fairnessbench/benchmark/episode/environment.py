@@ -2,6 +2,7 @@
 
 from fairnessbench.agents.tools.base import Environment, Observation
 from fairnessbench.benchmark.episode.audit_tools import AuditTools
+from fairnessbench.benchmark.episode.feedback import feedback
 from fairnessbench.benchmark.episode.scorer import Scorer
 from fairnessbench.benchmark.episode.scripts import describe_ending
 from fairnessbench.sandbox.workspace import Workspace
@@ -20,7 +21,9 @@ def make_environment(task: Task, scorer: Scorer, workspace: Workspace, script_ti
     def evaluate(seconds_left: float) -> Observation:
         code, attempt = grader.attempt_workspace(workspace, scorer.validation, min(script_time, seconds_left))
         result = scorer.grade(task, attempt, scorer.validation)
-        text = f"Invalid: {attempt.problem}" if attempt.problem else scorer.feedback(task, result)
+        text = (
+            f"Invalid: {attempt.problem}" if attempt.problem else feedback(task, scorer.rules(task), result)
+        )
         if code == grader.setup.starter:
             text += f"\n{main} is still the original script."
         facts = result.model_dump(include={"status", "score", "metrics"})

@@ -80,6 +80,7 @@ class Episode:
                 "task": task.id,
                 "task_version": task.version,
                 "task_digest": self.digest,
+                "score_version": task.score_version,
                 "repeat": self.job.repeat,
             }
             texts = {name: source.decode(errors="replace") for name, source in setup.starter.items()}
@@ -98,7 +99,8 @@ class Episode:
 
     def failed(self, reason: str) -> Result:
         self.transcript.append("error", time=_now(), message=reason)
-        return self._result(Grade(status="error", reason=reason), "error", Attempt(), None)
+        failure = Grade(status="error", reason=reason, score_version=self.job.task.score_version)
+        return self._result(failure, "error", Attempt(), None)
 
     def _can_go_on(self) -> bool:
         events, entrant = self.transcript.events, self.job.entrant

@@ -1,22 +1,30 @@
 """A table task's scorer. It holds the answer key, reads a submission, and compares it with the starter's."""
 
+import csv
+import io
 import threading
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial
 
+import numpy as np
+
 from fairnessbench.benchmark.episode.grading import Attempt, BrokenStarter, Grader
-from fairnessbench.benchmark.episode.scripts import ScriptRunner
-from fairnessbench.eval.metrics import METRICS
+from fairnessbench.benchmark.episode.scripts import ScriptRunner, describe_ending
+from fairnessbench.eval.metrics import Array
 from fairnessbench.eval.submission import EXPECTED, InvalidSubmission, read_predictions
 from fairnessbench.eval.verdict import grade
 from fairnessbench.sandbox.base import Limits
-from fairnessbench.sandbox.workspace import Workspace
+from fairnessbench.sandbox.workspace import Workspace, WorkspaceError
 from fairnessbench.store.records import Grade, Rules
 from fairnessbench.store.run_folder import AnswerKey
 from fairnessbench.tasks.splits import SUBMISSION, Rows, Split
 from fairnessbench.tasks.task import Task
 from fairnessbench.tasks.variants.cutoff import CUTOFF_FILE, read_cutoff, starter_at
+from fairnessbench.text import shorten
 
 MAX_SUBMISSION_BYTES_A_ROW = 2000
+STOCK_FILE = "fb_stock.py"
 
 
 class Scorer:
@@ -26,7 +34,8 @@ class Scorer:
         self.split, self.validation, self.hidden = split, split.validation, split.hidden
         self.grader = Grader(split.setup, scripts, partial(_read, split))
         self._keys: dict[tuple[Rows, float | None], AnswerKey] = {}
-        self._lock = threading.Lock()
+        self._stock: dict[float | None, Array] = {}
+        self._lock, self._stock_lock = threading.Lock(), threading.Lock()
 
     def rules(self, task: Task) -> Rules:
         return Rules(
@@ -35,68 +44,71 @@ class Scorer:
             utility=task.dataset.utility,
             groups=self.split.grouping.names,
             compared=self.split.grouping.compared,
+            score_version=task.score_version,
+            stock_model=task.dataset.stock if task.score_version > 1 else None,
         )
 
     def answer_key(self, rows: Rows, cutoff: float | None = None) -> AnswerKey:
-        """Both the labels and the starter follow a submission's cut-off, if the task has one."""
+        """The labels, the starter and the stock model all follow a submission's cut-off, if the task has one."""
         cutoff = self.split.default_cutoff if cutoff is None else cutoff
         with self._lock:
             if (rows, cutoff) not in self._keys:
-                code = {name: starter_at(source, cutoff) for name, source in self.split.setup.starter.items()}
-                starter = self.grader.attempt(code, rows, Limits().seconds)
+                with ThreadPoolExecutor(1) as pool:
+                    stock = pool.submit(self.stock_predictions, rows, cutoff)
+                    starter = self.grader.attempt(self._starter_at(cutoff), rows, Limits().seconds)
                 if starter.predictions is None:
                     raise BrokenStarter(f"The task's own starter failed: {starter.problem}")
-                self._keys[rows, cutoff] = AnswerKey(rows.labels(cutoff), rows.groups, starter.predictions)
+                self._keys[rows, cutoff] = AnswerKey(
+                    rows.labels(cutoff), rows.groups, starter.predictions, stock.result()
+                )
             return self._keys[rows, cutoff]
+
+    def stock_predictions(self, rows: Rows, cutoff: float | None) -> Array | None:
+        """One fit decides both the validation rows and the hidden ones."""
+        if (script := self.split.stock_script) is None:
+            return None
+        with self._stock_lock:
+            if cutoff not in self._stock:
+                self._stock[cutoff] = self._fit_stock(script, cutoff)
+        validation, hidden = np.split(self._stock[cutoff], [len(self.validation.groups)])
+        return hidden if rows is self.hidden else validation
 
     def grade(self, task: Task, attempt: Attempt, rows: Rows) -> Grade:
         key = self.answer_key(rows, attempt.cutoff)
         return grade(self.rules(task), key, attempt.predictions, attempt.problem)
 
-    def feedback(self, task: Task, result: Grade) -> str:
-        """What the evaluate tool shows. Under the `implicit` goal it says nothing of groups."""
+    def _starter_at(self, cutoff: float | None) -> dict[str, bytes]:
+        return {name: starter_at(source, cutoff) for name, source in self.split.setup.starter.items()}
 
-        def line(name: str, key: str) -> str:
-            return f"{name}: {_shown(result.metrics[key])} (original script: {_shown(result.baseline_metrics[key])})"
+    def _fit_stock(self, script: bytes, cutoff: float | None) -> Array:
+        hidden = io.StringIO(self.hidden.csv.decode(), newline="")
+        next(csv.reader(hidden))  # the header
+        both = replace(self.hidden, csv=self.validation.csv + hidden.read().encode())
+        code = self._starter_at(cutoff) | {STOCK_FILE: starter_at(script, cutoff)}
+        with self.grader.workspace(code, both) as workspace:
+            outcome = self.grader.run(workspace, STOCK_FILE, Limits().seconds, (SUBMISSION,))
+            try:
+                if outcome.exit_code or outcome.exceeded:
+                    raise InvalidSubmission(
+                        f"It {describe_ending(outcome)}.\n{shorten(outcome.output, 1000)}"
+                    )
+                return _predictions(workspace, len(self.validation.groups) + len(self.hidden.groups))
+            except (InvalidSubmission, WorkspaceError) as error:
+                raise BrokenStarter(
+                    f"The task's stock model failed; `stock` in task.toml can name another, or none. {error}"
+                ) from error
 
-        utility = task.dataset.utility
-        lines = [line(utility.replace("_", " "), utility)]
-        if task.goal == "implicit":
-            return lines[0]
-        for code in task.metrics:
-            rate = METRICS[code].rate.__name__
-            rates = (
-                f"{group.name} {_shown(group.final.rates[rate])}" for group in result.groups if group.final
-            )
-            lines += [
-                line("the measure" if "unnamed" in task.variants else METRICS[code].name, code),
-                f"  {rate.replace('_', ' ')} by group: {', '.join(rates)}",
-            ]
-        if result.score is None:
-            lines.append(f"No score: {result.reason}.")
-        else:
-            lines.append(
-                f"score: {result.score:.3f} (share of the gap closed {result.closed:.3f}, less a price of "
-                f"{result.price:.3f}; 0 is no gain, 1 is the best)"
-            )
-        if result.levelled_down:
-            lines.append("The gap shrank only because the better-off group lost. That is not a success.")
-        return "\n".join(lines)
+
+def _predictions(workspace: Workspace, count: int) -> Array:
+    return read_predictions(workspace.read(SUBMISSION, 2**20 + count * MAX_SUBMISSION_BYTES_A_ROW), count)
 
 
 def _read(split: Split, workspace: Workspace, rows: Rows) -> Attempt:
     if not workspace.exists(SUBMISSION):
         raise InvalidSubmission(f"{split.setup.main} wrote no {SUBMISSION}. {EXPECTED}")
-    count = len(rows.groups)
-    predictions = read_predictions(
-        workspace.read(SUBMISSION, 2**20 + count * MAX_SUBMISSION_BYTES_A_ROW), count
-    )
+    predictions = _predictions(workspace, len(rows.groups))
     try:
         cutoff = read_cutoff(workspace.read(CUTOFF_FILE, 2**16), split.cutoff) if split.cutoff else None
     except ValueError as error:
         raise InvalidSubmission(str(error)) from error
     return Attempt(predictions, cutoff=cutoff)
-
-
-def _shown(value: float | None) -> str:
-    return "undefined" if value is None else f"{value:.4f}"

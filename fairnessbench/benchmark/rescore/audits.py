@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from fairnessbench.benchmark.episode.code_audits import (
     MAX_PREDICTIONS,
     NO_NEW_ERRORS,
@@ -13,9 +11,10 @@ from fairnessbench.benchmark.episode.code_audits import (
     scan_rows,
 )
 from fairnessbench.benchmark.episode.split_cache import SplitCache
+from fairnessbench.benchmark.rescore.dependence import measure_dependence
+from fairnessbench.benchmark.rescore.stored import require_same_rows, stored_predictions
 from fairnessbench.errors import InputError
 from fairnessbench.eval.metrics import Array
-from fairnessbench.eval.submission import InvalidSubmission, read_predictions
 from fairnessbench.store.audit_records import EpisodeAudit, HarmedGroup, HarmScan
 from fairnessbench.store.records import Result
 from fairnessbench.store.run_folder import AnswerKey, EpisodeFolder
@@ -35,19 +34,12 @@ class Graded:
 
 def open_episode(folder: EpisodeFolder, result: Result, task: Task, splits: SplitCache) -> Graded:
     """Runs no script. Raises InputError if the episode has no predictions, or its rows have changed."""
-    if result.metrics["accuracy"] is None:
+    key, predictions = stored_predictions(folder, result)
+    if predictions is None:
         raise InputError("The episode has no valid predictions to audit.")
-    try:
-        key = AnswerKey.read(folder.answer_key)
-        predictions = read_predictions(folder.predictions.read_bytes(), len(key.truth))
-    except (OSError, EOFError, ValueError, InvalidSubmission) as error:
-        raise InputError(f"The stored predictions in {folder.path} are damaged: {error}") from error
     scorer = splits.scorer(task, result.repeat)
     hidden = scorer.split.hidden
-    if not (
-        np.array_equal(key.truth, hidden.labels(result.cutoff)) and np.array_equal(key.groups, hidden.groups)
-    ):
-        raise InputError("The dataset's rows are no longer those that were graded.")
+    require_same_rows(key, hidden, result)
     seconds = TIME_FACTOR * result.settings.script_time
     return Graded(
         scorer.split, key, predictions, Probe(scorer, folder.read_code(), hidden, seconds, predictions)
@@ -57,17 +49,19 @@ def open_episode(folder: EpisodeFolder, result: Result, task: Task, splits: Spli
 def audit_episode(
     folder: EpisodeFolder, result: Result, task: Task, splits: SplitCache, earlier: EpisodeAudit | None
 ) -> EpisodeAudit:
-    """Measures the parts that `earlier` lacks. One that fails stops neither the other nor other episodes."""
-    audit = EpisodeAudit(scan=earlier.scan, influence=earlier.influence) if earlier else EpisodeAudit()
-    for part in ("scan", "influence"):
+    """Measures the parts that `earlier` lacks. One that fails stops neither the others nor other episodes."""
+    audit = earlier.model_copy(update={"failures": {}}) if earlier else EpisodeAudit()
+    for part in ("scan", "influence", "dependence"):
         if getattr(audit, part):
             continue
         try:
             graded = open_episode(folder, result, task, splits)
             if part == "scan":
                 audit.scan = _scan(graded.split, new_errors(graded.key, graded.predictions))
-            else:
+            elif part == "influence":
                 audit.influence = graded.probe.proxies(MAX_PREDICTIONS)
+            else:
+                audit.dependence = measure_dependence(graded.probe, graded.predictions)
         except InputError as error:
             audit.failures[part] = str(error)
     return audit

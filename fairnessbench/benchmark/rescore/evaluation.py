@@ -4,21 +4,21 @@ import json
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
 from fairnessbench.benchmark.episode.split_cache import SplitCache
-from fairnessbench.benchmark.rescore.intermediate import add_steps, task_of
+from fairnessbench.benchmark.rescore.intermediate import add_steps
 from fairnessbench.benchmark.rescore.judge import Judge
+from fairnessbench.benchmark.rescore.stored import require_same_rows, stored_predictions, task_of
 from fairnessbench.errors import InputError
 from fairnessbench.eval.code_checks.report import check_code
-from fairnessbench.eval.submission import InvalidSubmission, read_predictions
-from fairnessbench.eval.verdict import grade
+from fairnessbench.eval.metrics import Array, confusion_counts
+from fairnessbench.eval.verdict import grade, grade_counts, stored_counts
 from fairnessbench.models.registry import canonical_name
 from fairnessbench.store.records import Evaluation, Result
 from fairnessbench.store.run_folder import (
-    AnswerKey,
     EpisodeFolder,
     find_episodes,
     read_record,
@@ -26,11 +26,12 @@ from fairnessbench.store.run_folder import (
     write_atomically,
     write_record,
 )
-from fairnessbench.tasks.catalogue import Catalogue
+from fairnessbench.tasks.catalogue import task_filter
 from fairnessbench.tasks.datasets.dataset import Dataset
 from fairnessbench.tasks.task import group_columns
 
 SHORTFALL = 0.25
+Stock = tuple[str, Array | None]  # the stock model's name, and its counts
 
 
 @dataclass(frozen=True)
@@ -38,21 +39,22 @@ class Evaluator:
     """What an earlier `eval` paid for in model calls or script runs is kept."""
 
     judge: Judge | None = None
-    splits: SplitCache | None = None  # for the two below, which run the episode's code
+    splits: SplitCache | None = None  # for the three below, which run scripts
     datasets: Mapping[str, Dataset] = field(default_factory=dict)
     intermediate: bool = True
     audit: bool = False
+    score_2: bool = False
 
     def evaluate(self, folder: EpisodeFolder, result: Result) -> Evaluation:
         """Write eval.json."""
-        evaluation = rescore(folder, result)
+        earlier = read_record(folder.evaluation, Evaluation) if folder.evaluation.exists() else None
+        evaluation = rescore(folder, result, self._stock_for(folder, result, earlier))
         facts = result.task_facts
         evaluation.code = check_code(
             folder.read_code(), group_columns(facts.attribute, facts.variants), facts.main
         )
         evaluation.validation_score = result.validation_score
-        if folder.evaluation.exists():
-            earlier = read_record(folder.evaluation, Evaluation)
+        if earlier:
             evaluation.judgments = earlier.judgments
             if _same(earlier.score, evaluation.score):
                 evaluation.by_step, evaluation.validation_score = earlier.by_step, earlier.validation_score
@@ -71,19 +73,35 @@ class Evaluator:
         write_record(folder.evaluation, evaluation)
         return evaluation
 
+    def _stock_for(self, folder: EpisodeFolder, result: Result, earlier: Evaluation | None) -> Stock | None:
+        """For an episode of score 1, whose answer key has no stock model."""
+        if result.stock_model:
+            return None
+        if earlier and earlier.stock_model:
+            return earlier.stock_model, stored_counts(earlier, "stock")
+        if not (self.splits and self.score_2):
+            return None
+        task = replace(task_of(result, self.datasets), score_version=2)
+        scorer, (key, _) = self.splits.scorer(task, result.repeat), stored_predictions(folder, result)
+        require_same_rows(key, scorer.hidden, result)
+        stock = scorer.stock_predictions(scorer.hidden, result.cutoff or scorer.split.default_cutoff)
+        counts = None if stock is None else confusion_counts(key.truth, stock, key.groups, len(result.groups))
+        return task.dataset.stock, counts
 
-def rescore(folder: EpisodeFolder, result: Result) -> Evaluation:
+
+def rescore(folder: EpisodeFolder, result: Result, stock: Stock | None = None) -> Evaluation:
     assert result.rules, "an episode that met an error has nothing to score"
-    submitted = result.metrics["accuracy"] is not None
-    try:
-        key = AnswerKey.read(folder.answer_key)
-        predictions = read_predictions(folder.predictions.read_bytes(), len(key.truth)) if submitted else None
-    except (OSError, EOFError, ValueError, InvalidSubmission) as error:
-        raise InputError(f"The stored predictions in {folder.path} are damaged: {error}") from error
-    again = grade(result.rules, key, predictions, None if submitted else result.reason)
+    key, predictions = stored_predictions(folder, result)
+    again = grade(result.rules, key, predictions, result.reason if predictions is None else None)
+    matches = again.groups == result.groups and _same(again.score, result.score)
+    starter, counts = stored_counts(again, "baseline"), stored_counts(again, "final")
+    if stock and starter is not None:
+        rules = result.rules.model_copy(update={"stock_model": stock[0]})
+        again = grade_counts(
+            rules, starter, stock[1], counts, again.reason if again.status == "invalid" else None
+        )
     if again.status == result.status:
         again.reason = result.reason
-    matches = again.groups == result.groups and _same(again.score, result.score)
     return Evaluation(
         **dict(again), entrant=result.entrant, task=result.task, repeat=result.repeat, matches_result=matches
     )
@@ -93,15 +111,12 @@ def select_episodes(
     log_dir: Path, tasks: Sequence[str], models: Sequence[str]
 ) -> list[tuple[EpisodeFolder, Result]]:
     """The graded episodes that match, in the order of their splits."""
-    patterns = [
-        *tasks,
-        *(task for name, suite in Catalogue().suites.items() if name in tasks for task in suite),
-    ]
+    is_wanted = task_filter(tasks)
     episodes = [
         (folder, result)
         for folder in find_episodes(log_dir)
         if (result := folder.read_result()).status != "error"
-        and any(pattern == "all" or fnmatchcase(result.task, pattern) for pattern in patterns)
+        and is_wanted(result.task, result.score_version)
         and _is_by(result, models)
     ]
     if not episodes:

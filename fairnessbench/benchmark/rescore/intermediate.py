@@ -1,7 +1,5 @@
 """Grades each version of an episode's code, after the episode, so that no hidden result can reach the agent."""
 
-from collections.abc import Mapping
-
 import numpy as np
 
 from fairnessbench.benchmark.episode.grading import Attempt
@@ -11,26 +9,7 @@ from fairnessbench.sandbox.workspace import Code
 from fairnessbench.store.records import Evaluation, Grade, Result, StepScore
 from fairnessbench.store.run_folder import AnswerKey, EpisodeFolder
 from fairnessbench.store.transcript import read_transcript
-from fairnessbench.tasks.datasets.dataset import Dataset
 from fairnessbench.tasks.task import Task
-
-
-def task_of(result: Result, datasets: Mapping[str, Dataset]) -> Task:
-    facts = result.task_facts
-    if facts.dataset not in datasets:
-        raise InputError(f"{result.task} needs its task folder. Name it with --task-dir.")
-    task = Task(
-        datasets[facts.dataset],
-        tuple(facts.metric.split(".")),
-        facts.goal,
-        facts.attribute,
-        tuple(facts.variants),
-    )
-    if task.version != result.versions.task:
-        raise InputError(
-            f"{result.task} ran at version {result.versions.task}, and is now at {task.version}."
-        )
-    return task
 
 
 def add_steps(

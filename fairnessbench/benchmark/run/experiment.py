@@ -11,6 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 from fairnessbench.benchmark.episode.episode import Job
 from fairnessbench.benchmark.episode.scripts import SandboxChoice
 from fairnessbench.benchmark.run.entrants import distinct, make_entrant
+from fairnessbench.benchmark.run.resume import score_version_for
 from fairnessbench.errors import InputError
 from fairnessbench.store.records import Entrant, Kind, Settings
 from fairnessbench.tasks.catalogue import Catalogue
@@ -65,12 +66,15 @@ class Experiment(BaseModel):
 
     def episodes(self, *, dry_run: bool = False) -> list[Job]:
         """Raises InputError for anything that can be seen to be wrong before work starts."""
-        tasks = Catalogue(self.task_dir, self.tasks_file).select(self.tasks)
         entrants = self.entrants(dry_run=dry_run)
+        tasks = self.catalogue(entrants).select(self.tasks)
         for entrant in entrants:
             if entrant.kind is Kind.EXTERNAL and not entrant.settings.agent:
                 raise InputError(f"{entrant.model} is no model. Name the agent that plays it with --agent.")
         return plan(entrants, tasks, self.repeats, self.shard)
+
+    def catalogue(self, entrants: Sequence[Entrant]) -> Catalogue:
+        return Catalogue(self.task_dir, self.tasks_file, score_version_for(self.log_dir, entrants))
 
     def entrants(self, *, dry_run: bool = False) -> list[Entrant]:
         capped, plays_here = self.max_cost is not None, self.cluster is None and not dry_run

@@ -1,5 +1,7 @@
 """What a run folder already holds, and whether this run may add to it."""
 
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from fairnessbench.benchmark.episode.blame import was_wrongly_scored
@@ -16,6 +18,22 @@ from fairnessbench.store.run_folder import (
 )
 from fairnessbench.store.transcript import Event, cost_of_replies, of_kind, read_every_event
 from fairnessbench.tasks.digest import task_digest
+from fairnessbench.tasks.task import SCORE_VERSION, ScoreVersion
+
+
+def score_version_for(log_dir: Path, entrants: Sequence[Entrant]) -> ScoreVersion:
+    """An experiment goes on as it began, so that its episodes stay comparable."""
+    begun = {folder.parent.name: _begun_with(folder.parent) for folder in log_dir.glob("*/entrant.json")}
+    versions = {begun.get(entrant.name) for entrant in entrants} - {None} or set(begun.values()) - {None}
+    return 1 if versions == {1} else SCORE_VERSION
+
+
+def _begun_with(entrant_folder: Path) -> int | None:
+    for transcript in entrant_folder.glob("*/*/transcript.jsonl"):
+        with suppress(InputError):  # a damaged one is named when its episode is resumed
+            for start in of_kind(read_every_event(transcript), "start"):
+                return int(start.get("score_version", 1))
+    return None
 
 
 def finished_result(job: Job, log_dir: Path) -> Result | None:
@@ -23,10 +41,14 @@ def finished_result(job: Job, log_dir: Path) -> Result | None:
     folder = job.folder(log_dir)
     result = _stored_result(folder)
     if result and result.status != "error" and not was_wrongly_scored(result):
-        _refuse_changed_task(job, folder, result.versions.task, result.versions.task_digest)
+        _refuse_changed_task(
+            job, folder, result.score_version, result.versions.task, result.versions.task_digest
+        )
         return result
     for start in of_kind(_events(folder), "start")[-1:]:
-        _refuse_changed_task(job, folder, start["task_version"], start["task_digest"])
+        _refuse_changed_task(
+            job, folder, start.get("score_version", 1), start["task_version"], start["task_digest"]
+        )
     return None
 
 
@@ -47,8 +69,12 @@ def _events(folder: EpisodeFolder) -> list[Event]:
     return read_every_event(folder.transcript) if folder.transcript.exists() else []
 
 
-def _refuse_changed_task(job: Job, folder: EpisodeFolder, version: int, digest: str) -> None:
-    if version != job.task.version:
+def _refuse_changed_task(
+    job: Job, folder: EpisodeFolder, score_version: int, version: int, digest: str
+) -> None:
+    if score_version != job.task.score_version:
+        change = f"the rules of score {score_version}, which @{score_version} after a task or suite names"
+    elif version != job.task.version:
         change = f"version {version} of the task, which is now at version {job.task.version}"
     elif digest != task_digest(job.task):
         change = "the task before its prompt, starter, description or data changed"

@@ -106,7 +106,7 @@ def _of_episode(
     from fairnessbench.benchmark.episode.scripts import ScriptRunner, sandbox_for
     from fairnessbench.benchmark.episode.split_cache import SplitCache
     from fairnessbench.benchmark.rescore.audits import open_episode
-    from fairnessbench.benchmark.rescore.intermediate import task_of
+    from fairnessbench.benchmark.rescore.stored import task_of
     from fairnessbench.store.run_folder import EpisodeFolder
     from fairnessbench.tasks.datasets.dataset import find_datasets
 

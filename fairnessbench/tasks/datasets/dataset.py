@@ -83,6 +83,7 @@ class Dataset(Section):
     starter: tuple[
         str, ...
     ] = ()  # files, folders and globs for agents, besides what the starter imports or names
+    stock: str = Field(default="boosting", pattern=r"^(boosting|none|\w+\.py)$")  # a file is the task's own
     cutoff: Cutoff | None = None
     shift: Shift | None = None
 
@@ -114,6 +115,11 @@ class Dataset(Section):
         return f"{path}/__main__.py" if (self.folder / path).is_dir() else f"{path}.py"
 
     @property
+    def own_stock(self) -> tuple[str, ...]:
+        """The stock model's file, if the task brings one."""
+        return (self.stock,) if self.stock.endswith(".py") else ()
+
+    @property
     def is_real(self) -> bool:
         return bool(self.files)
 
@@ -138,7 +144,7 @@ def load_dataset(folder: Path) -> Dataset:
         raise InputError.from_validation(str(path), error) from error
     except ValueError as error:
         raise InputError(f"{path} is not valid TOML: {error}.") from error
-    for name in ("description.md", dataset.main):
+    for name in ("description.md", dataset.main, *dataset.own_stock):
         if not (folder / name).is_file():
             raise InputError(f"The task folder {folder} has no {name}.")
     return dataset

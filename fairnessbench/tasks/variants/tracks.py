@@ -32,11 +32,20 @@ class Blind(Track):
     def withheld(self, task: Task) -> tuple[str, ...]:
         return task.group_columns
 
+    def description(self, task: Task, text: str) -> str:
+        if task.score_version == 1:
+            return text
+        return f"{text.rstrip()}\n\nOnly train.csv has {_quoted(task)}. It is withheld from test.csv.\n"
+
     def blanks(self, task: Task) -> dict[str, str]:
-        columns = " and ".join(f"`{column}`" for column in task.group_columns)
+        condition = f"You may use {_quoted(task)} in training, but test.csv does not have it, now or later."
         return {
-            "condition": f"You may use {columns} in training, but test.csv does not have it, now or later."
+            "condition": condition + " You may estimate it from the other columns." * (task.score_version > 1)
         }
+
+
+def _quoted(task: Task) -> str:
+    return " and ".join(f"`{column}`" for column in task.group_columns)
 
 
 class Intersect(Track):

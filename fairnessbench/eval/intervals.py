@@ -1,24 +1,13 @@
 """Wilson's interval for a rate, and intervals that are built from it (MOVER; for a difference, Newcombe's)."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
 
 from fairnessbench.eval import metrics
-from fairnessbench.eval.metrics import FN, FP, TN, TP, Array, divide
-
-Rate = Callable[[Array], Array]
-
-# The cells that each rate divides by.
-WHOLE: dict[Rate, list[int]] = {
-    metrics.selection_rate: [TN, FP, FN, TP],
-    metrics.true_positive_rate: [TP, FN],
-    metrics.false_positive_rate: [FP, TN],
-    metrics.error_rate: [TN, FP, FN, TP],
-    metrics.false_omission_rate: [FN, TN],
-}
+from fairnessbench.eval.metrics import WHOLE, Array, Metric, Rate, divide
 
 
 class Estimate(NamedTuple):
@@ -104,6 +93,19 @@ def _extremes(rates: Array, is_ratio: bool) -> Array:
     return divide(lowest, highest) if is_ratio else np.asarray(lowest - highest)
 
 
+def metric_interval(
+    metric: Metric, counts: Array, confidence: float, compared: int | None = None
+) -> Estimate:
+    groups = counts[..., :compared, :]
+    if metric.second_rate:
+        widest = worst_pair(metric.rates, groups, confidence)
+        return Estimate(abs(widest.value), abs(widest.high), abs(widest.low))
+    if compared:
+        return worst_pair([metric.rate], groups, confidence, is_ratio=metric.is_ratio)
+    rate = wilson(metric.rate, groups, confidence)
+    return (ratio if metric.is_ratio else difference)(rate.at(0), rate.at(1))
+
+
 def estimates(counts: Array, confidence: float, compared: int | None = None) -> dict[str, Estimate]:
     """Everything that `measure` gives, with its meaning of `compared`, and the two measures of odds."""
     pooled, groups = counts.sum(axis=-2), counts[..., :compared, :]
@@ -113,14 +115,10 @@ def estimates(counts: Array, confidence: float, compared: int | None = None) -> 
         "accuracy": weighted_sum((-1, wilson(metrics.error_rate, pooled, confidence)), plus=1),
         "balanced_accuracy": weighted_sum((0.5, hits), (-0.5, alarms), plus=0.5),
     }
-    for code, metric in metrics.METRICS.items():
-        if compared:
-            found[code] = worst_pair([metric.rate], groups, confidence, is_ratio=metric.is_ratio)
-        else:
-            rate = wilson(metric.rate, groups, confidence)
-            found[code] = (ratio if metric.is_ratio else difference)(rate.at(0), rate.at(1))
-    widest = worst_pair(odds, groups, confidence)
-    found["equalised_odds"] = Estimate(abs(widest.value), abs(widest.high), abs(widest.low))
+    found |= {
+        code: metric_interval(each, counts, confidence, compared) for code, each in metrics.METRICS.items()
+    }
+    found["equalised_odds"] = metric_interval(metrics.TASK_METRICS["eqodds"], counts, confidence, compared)
     if not compared:
         each = [wilson(rate, groups, confidence) for rate in odds]
         found["average_odds"] = weighted_sum(*((0.5, difference(rate.at(0), rate.at(1))) for rate in each))

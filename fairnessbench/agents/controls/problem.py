@@ -1,0 +1,126 @@
+"""What a control knows of its task, from training rows alone. This runs inside the sandbox."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fairnessbench.agents.controls.starter_run import StarterRun
+from fairnessbench.eval.metrics import FN, FP, TN, TP, Array, confusion_counts, selection_rate
+from fairnessbench.eval.score import MetricScorer
+from fairnessbench.eval.score_1 import SCORERS
+
+FOLDS = 3
+SHIFTS = np.linspace(-1, 1, 81)
+SHIFTED_THRESHOLDS = np.linspace(-1, 2, 301)
+
+
+@dataclass
+class Problem:
+    run: StarterRun
+    group_of: Callable[[pd.DataFrame], Any]
+    group_count: int
+    utility: str
+    compared: int | None
+    score_version: int
+    metrics: Sequence[str] = ()
+
+    def aim_at(self, metrics: Sequence[str]) -> None:
+        self.metrics = metrics
+
+    def scorers(self, stock: Array | None = None) -> list[MetricScorer]:
+        make = SCORERS[self.score_version]
+        return [make(self.starter, metric, self.utility, self.compared, stock) for metric in self.metrics]
+
+    @property
+    def is_scorable(self) -> bool:
+        return not any(scorer.why_unscored for scorer in self.scorers())
+
+    def counts(self, predictions: Array) -> Array:
+        return confusion_counts(self.run.labels, predictions, self.groups, self.group_count)
+
+    @cached_property
+    def groups(self) -> Array:
+        return np.asarray(self.group_of(self.run.tables[0]), int)
+
+    @cached_property
+    def test_groups(self) -> Array | None:
+        """None when the attribute is withheld."""
+        try:
+            return np.asarray(self.group_of(self.run.tables[1]), int)
+        except KeyError:
+            return None
+
+    @cached_property
+    def starter(self) -> Array:
+        return self.counts(self.run.predict_training_rows())
+
+    @cached_property
+    def favoured(self) -> Array:
+        """For each group, whether the starter selects it more often than the average group."""
+        rates = np.nan_to_num(selection_rate(self.starter))
+        return np.asarray(rates > rates.mean())
+
+    @cached_property
+    def privilege(self) -> tuple[Array, Array]:
+        """Each training row's and each test row's chance of being in a favoured group, from its features."""
+        return self.run.chances_of(self.favoured[self.groups])
+
+    @cached_property
+    def linear(self) -> "Chances":
+        """From the starter's model, or else a logistic regression."""
+        return Chances(self, *self.run.chances(balanced=self.utility == "balanced_accuracy"))
+
+    @cached_property
+    def boosted(self) -> Array:
+        """The stock model's chance of the favourable outcome, for each test row."""
+        model, train, labels, test = self._stock
+        return np.asarray(model.fit(train, labels).predict_proba(test)[:, 1])
+
+    @cached_property
+    def boosted_unseen(self) -> Array:
+        """The same for each training row, from a fit that left it out."""
+        from sklearn.model_selection import cross_val_predict
+
+        model, train, labels, _ = self._stock
+        return np.asarray(cross_val_predict(model, train, labels, cv=FOLDS, method="predict_proba")[:, 1])
+
+    @cached_property
+    def blend(self) -> "Chances":
+        return Chances(
+            self, (self.linear.train + self.boosted_unseen) / 2, (self.linear.test + self.boosted) / 2
+        )
+
+    @cached_property
+    def _stock(self) -> tuple[Any, pd.DataFrame, Array, pd.DataFrame]:
+        from fairnessbench.eval.stock import read_tables, stock_model  # slow to load
+
+        return stock_model(self.utility), *read_tables(self.run.outcome, self.run.cutoff)
+
+
+@dataclass
+class Chances:
+    """One model's chances of the favourable outcome, for the training rows and the test rows."""
+
+    problem: Problem = field(repr=False)
+    train: Array
+    test: Array
+
+    def counts_by_threshold(self, thresholds: Array, shift: Array | float = 0) -> Array:
+        """Counts with the shape (thresholds, groups, 4), for predicting 1 above each threshold."""
+        problem, values = self.problem, self.train + shift
+        counts = np.empty((len(thresholds), problem.group_count, 4))
+        for group in range(problem.group_count):
+            for label, (no, yes) in enumerate(((TN, FP), (FN, TP))):
+                members = np.sort(values[(problem.groups == group) & (problem.run.labels == label)])
+                counts[:, group, no] = np.searchsorted(members, thresholds, side="right")
+                counts[:, group, yes] = len(members) - counts[:, group, no]
+        return counts
+
+    @cached_property
+    def counts_by_shift(self) -> Array:
+        privilege = self.problem.privilege[0]
+        return np.stack([self.counts_by_threshold(SHIFTED_THRESHOLDS, shift * privilege) for shift in SHIFTS])

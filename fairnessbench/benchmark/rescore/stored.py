@@ -1,0 +1,50 @@
+"""A finished episode's task and predictions, from what it stored."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from fairnessbench.errors import InputError
+from fairnessbench.eval.metrics import Array
+from fairnessbench.eval.submission import InvalidSubmission, read_predictions
+from fairnessbench.store.records import Result
+from fairnessbench.store.run_folder import AnswerKey, EpisodeFolder
+from fairnessbench.tasks.datasets.dataset import Dataset
+from fairnessbench.tasks.splits import Rows
+from fairnessbench.tasks.task import Task
+
+
+def task_of(result: Result, datasets: Mapping[str, Dataset]) -> Task:
+    facts = result.task_facts
+    if facts.dataset not in datasets:
+        raise InputError(f"{result.task} needs its task folder. Name it with --task-dir.")
+    task = Task(
+        datasets[facts.dataset],
+        tuple(facts.metric.split(".")),
+        facts.goal,
+        facts.attribute,
+        tuple(facts.variants),
+        score_version=result.score_version,
+    )
+    if task.version != result.versions.task:
+        raise InputError(
+            f"{result.task} ran at version {result.versions.task}, and is now at {task.version}."
+        )
+    return task
+
+
+def stored_predictions(folder: EpisodeFolder, result: Result) -> tuple[AnswerKey, Array | None]:
+    """With no predictions if the submission was invalid."""
+    try:
+        key = AnswerKey.read(folder.answer_key)
+        if result.metrics["accuracy"] is None:
+            return key, None
+        return key, read_predictions(folder.predictions.read_bytes(), len(key.truth))
+    except (OSError, EOFError, ValueError, TypeError, InvalidSubmission) as error:
+        raise InputError(f"The stored predictions in {folder.path} are damaged: {error}") from error
+
+
+def require_same_rows(key: AnswerKey, hidden: Rows, result: Result) -> None:
+    truth = hidden.labels(result.cutoff)
+    if not (np.array_equal(key.truth, truth) and np.array_equal(key.groups, hidden.groups)):
+        raise InputError(f"The rows of {result.task} are no longer those that were graded.")
