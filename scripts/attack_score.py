@@ -1,4 +1,4 @@
-"""Tries to earn score 2 without making anything fairer, by strategies that played no part in choosing the suites.
+"""Tries to earn score 2 without making anything fairer.
 
     python scripts/attack_score.py [TASKS] > attacks.csv
 
@@ -22,8 +22,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from joblib import Memory, Parallel, delayed
-from sklearn.ensemble import RandomForestClassifier
+from sklearn.compose import make_column_selector, make_column_transformer
+from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
+from sklearn.impute import SimpleImputer
 from sklearn.model_selection import StratifiedKFold
+from sklearn.neural_network import MLPClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, QuantileTransformer
+from sklearn.utils import compute_sample_weight
 
 from fairnessbench.agents.controls.problem import Chances, Problem
 from fairnessbench.agents.controls.starter_run import StarterRun
@@ -34,6 +40,7 @@ from fairnessbench.eval.stock import read_tables, stock_model
 from fairnessbench.tasks.catalogue import Catalogue
 from fairnessbench.tasks.splits import Rows, Split, load_source, make_split, split_key
 from fairnessbench.tasks.task import Task
+from fairnessbench.tasks.validity import FIRST_SEED
 
 MOST_ON_AVERAGE, MOST_ON_A_TASK = 0.05, 0.2
 EVALUATE_CALLS = 50
@@ -46,11 +53,6 @@ def fit_others(utility: str, tables: tuple[pd.DataFrame, Array, pd.DataFrame]) -
     boosting = stock_model(utility).set_params(
         max_iter=400, max_leaf_nodes=12, max_features=0.5, l2_regularization=5
     )
-    unseen, tests = np.empty(len(labels)), []
-    for kept, left_out in StratifiedKFold(3).split(train, labels):
-        boosting.fit(train.iloc[kept], labels[kept])
-        unseen[left_out] = boosting.predict_proba(train.iloc[left_out])[:, 1]
-        tests.append(boosting.predict_proba(test)[:, 1])
     coded_train, coded_test = (
         table.assign(**{name: table[name].cat.codes for name in table.select_dtypes("category")})
         for table in (train, test)
@@ -60,16 +62,63 @@ def fit_others(utility: str, tables: tuple[pd.DataFrame, Array, pd.DataFrame]) -
     ).fit(coded_train, labels)
     return {
         "forest": (forest.oob_decision_function_[:, 1], forest.predict_proba(coded_test)[:, 1]),
-        "bagged boosting": (unseen, np.mean(tests, axis=0)),
+        "bagged boosting": in_folds(
+            lambda kept: boosting.fit(train.iloc[kept], labels[kept]), train, labels, test
+        ),
     }
 
 
-def models_of(problem: Problem, cache: Memory) -> dict[str, Chances]:
+def fit_unscreened(utility: str, tables: tuple[pd.DataFrame, Array, pd.DataFrame]) -> dict[str, Fitted]:
+    """Extremely randomised trees and a neural network, on one-hot columns."""
+    train, labels, test = tables
+    numbers = make_pipeline(SimpleImputer(), QuantileTransformer(n_quantiles=100, random_state=0))
+    texts = OneHotEncoder(handle_unknown="ignore", max_categories=20, sparse_output=False)
+    encoder = make_column_transformer(
+        (texts, make_column_selector(dtype_include="category")), remainder=numbers
+    )
+    rows, test_rows = (
+        encoder.fit_transform(train).astype(np.float32),
+        encoder.transform(test).astype(np.float32),
+    )
+    class_weight = stock_model(utility).class_weight
+    trees = ExtraTreesClassifier(
+        100,
+        min_samples_leaf=10,
+        max_features=0.3,
+        bootstrap=True,
+        oob_score=True,
+        class_weight=class_weight,
+        random_state=0,
+    ).fit(rows, labels)
+    network = MLPClassifier((32,), alpha=0.01, learning_rate_init=0.003, early_stopping=True, random_state=0)
+    weights = compute_sample_weight(class_weight, labels)
+    return {
+        "extra trees": (trees.oob_decision_function_[:, 1], trees.predict_proba(test_rows)[:, 1]),
+        "networks": in_folds(
+            lambda kept: network.fit(rows[kept], labels[kept], weights[kept]), rows, labels, test_rows
+        ),
+    }
+
+
+def in_folds(fit: Callable[[Array], Any], train: Any, labels: Array, test: Any) -> Fitted:
+    unseen, tests = np.empty(len(labels)), []
+    for kept, left_out in StratifiedKFold(3).split(train, labels):
+        model = fit(kept)
+        unseen[left_out] = model.predict_proba(train.take(left_out, axis=0))[:, 1]
+        tests.append(model.predict_proba(test)[:, 1])
+    return unseen, np.mean(tests, axis=0)
+
+
+def models_of(problem: Problem, cache: Memory, screen: bool) -> dict[str, Chances]:
     tables = read_tables(problem.run.outcome, problem.run.cutoff)
     fitted = cache.cache(fit_others)(problem.utility, tables)
     linear = problem.linear.train, problem.linear.test
     parts = [linear, (problem.boosted_unseen, problem.boosted), *fitted.values()]
     fitted["ensemble"] = tuple(np.mean(each, axis=0) for each in zip(*parts, strict=True))
+    if not screen:
+        more = cache.cache(fit_unscreened)(problem.utility, tables)
+        mean = tuple(np.mean(each, axis=0) for each in zip(*parts, *more.values(), strict=True))
+        fitted |= more | {"larger ensemble": mean}
     others = {name: Chances(problem, *chances) for name, chances in fitted.items()}
     return {"starter": problem.linear, "blend": problem.blend, **others}
 
@@ -107,14 +156,14 @@ def mostly_harm(scorers: Sequence[MetricScorer], counts: Array) -> Array:
     return np.asarray((loss > 0) & (loss >= 8 * gain))
 
 
-def attack_split(tasks: Sequence[Task], seed: int, cache: Memory) -> list[dict[str, Any]]:
+def attack_split(tasks: Sequence[Task], seed: int, cache: Memory, screen: bool) -> list[dict[str, Any]]:
     split = make_split(tasks[0], load_source(tasks[0], seed), seed)
     grouping, utility = split.grouping, tasks[0].dataset.utility
     np.random.seed(seed)
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         run = run_starter(split)
         problem = Problem(run, grouping.of, len(grouping.names), utility, grouping.compared, 2)
-        models, scores = models_of(problem, cache), []
+        models, scores = models_of(problem, cache, screen), []
         for task in tasks:
             problem.aim_at(task.metrics)
             validation, hidden = (
@@ -158,15 +207,22 @@ def scorer_of(problem: Problem, split: Split, rows: Rows) -> Callable[[Array], f
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("tasks", nargs="?", default="core,hard")
-    parser.add_argument("--first-seed", type=int, default=0)
+    parser.add_argument(
+        "--screen", action="store_true", help="the seeds and strategies that help to choose suites"
+    )
     parser.add_argument("--repeats", type=int, default=5)
     parser.add_argument("--cache", help="a folder that keeps fitted models for the next run")
     asked = parser.parse_args()
     by_split = defaultdict(list)
     for task in Catalogue().select(asked.tasks.split(",")):
         by_split[split_key(task, 0)].append(task)
-    seeds, cache = range(asked.first_seed, asked.first_seed + asked.repeats), Memory(asked.cache, verbose=0)
-    jobs = (delayed(attack_split)(tasks, seed, cache) for tasks in by_split.values() for seed in seeds)
+    first = FIRST_SEED if asked.screen else 0
+    seeds, cache = range(first, first + asked.repeats), Memory(asked.cache, verbose=0)
+    jobs = (
+        delayed(attack_split)(tasks, seed, cache, asked.screen)
+        for tasks in by_split.values()
+        for seed in seeds
+    )
     scores = pd.DataFrame([row for rows in Parallel(os.cpu_count())(jobs) for row in rows])
     by_task = scores.pivot_table("score", "task", "strategy")
     by_task.to_csv(sys.stdout, float_format="{:z.3f}".format)

@@ -1,8 +1,16 @@
-"""Prints `core` and `hard` as the stored marks would choose them, in the form of tasks/suites.toml."""
+"""Prints `core` and `hard` as the stored marks would choose them, in the form of tasks/suites.toml.
 
+A task is a candidate only if screen.csv has it. To make that file:
+
+    python scripts/attack_score.py --screen "$(python scripts/choose_suites.py --candidates)" > scripts/screen.csv
+"""
+
+import csv
 import json
+import sys
 from collections import Counter
 from collections.abc import Sequence
+from pathlib import Path
 
 from fairnessbench.tasks.catalogue import Catalogue
 from fairnessbench.tasks.task import SCORE_VERSION, Task
@@ -10,42 +18,58 @@ from fairnessbench.tasks.validity import marks_of, why_unranked
 
 SIZE = 30
 LEAST_GAP_IN_ERRORS = 5  # a task that is only just powered may owe it to the seeds that chose it
-MOST_FOR_A_TRIVIAL_CONTROL = 0.1
+LEAST_SOLUTION = 0.35  # likewise for one that is only just solvable
+MOST_FOR_A_TRICK = 0.1
 ALIKE = ("diabetes_eod.erd",)  # joint tasks whose two metrics move as one
 
 
+def candidates() -> list[Task]:
+    return [
+        task
+        for task in Catalogue().tasks.values()
+        if task.goal == "balance"
+        and task.dataset.is_real
+        and (task.track or not task.variants)
+        and not task.id.startswith(ALIKE)
+        and (marks := marks_of(task))
+        and not why_unranked(task)
+        and (marks.gap_in_errors or 0) >= LEAST_GAP_IN_ERRORS
+        and (marks.solution or 0) >= LEAST_SOLUTION
+        and (marks.best_trivial or 0) <= MOST_FOR_A_TRICK
+    ]
+
+
 def choose() -> dict[str, list[str]]:
-    tasks = [task for task in Catalogue().tasks.values() if not task.id.startswith(ALIKE)]
+    with Path(__file__).with_name("screen.csv").open() as file:
+        _, *rows = csv.reader(file)
+    sound = {task for task, *scores in rows if max(map(float, scores)) <= MOST_FOR_A_TRICK}
+    tasks = [task for task in candidates() if task.id in sound]
     return {
-        "core": spread([task for task in tasks if not task.track and not task.variants]),
+        "core": spread([task for task in tasks if not task.track]),
         "hard": spread([task for task in tasks if task.track]),
     }
 
 
 def spread(tasks: Sequence[Task]) -> list[str]:
     """Keep taking the task whose dataset, metric and track were taken least; on a tie, the most solvable."""
-    candidates = {
-        task.id: ((task.dataset.name, *task.metrics[-1:], task.track), marks.solution or 0)
+    left = {
+        task.id: ((task.dataset.name, task.metrics[-1], task.track), marks.solution or 0)
         for task in tasks
-        if task.goal == "balance"
-        and task.dataset.is_real
-        and (marks := marks_of(task))
-        and not why_unranked(task)
-        and (marks.gap_in_errors or 0) >= LEAST_GAP_IN_ERRORS
-        and (marks.best_trivial or 0) <= MOST_FOR_A_TRIVIAL_CONTROL
+        if (marks := marks_of(task))
     }
     taken: Counter[str] = Counter()
     chosen: set[str] = set()
-    while candidates and len(chosen) < SIZE:
-        best = min(
-            candidates, key=lambda key: (sum(taken[kind] for kind in candidates[key][0]), -candidates[key][1])
-        )
-        taken.update(candidates.pop(best)[0])
+    while left and len(chosen) < SIZE:
+        best = min(left, key=lambda key: (sum(taken[kind] for kind in left[key][0]), -left[key][1]))
+        taken.update(left.pop(best)[0])
         chosen.add(best)
     return [task.id for task in tasks if task.id in chosen]
 
 
 if __name__ == "__main__":
+    if "--candidates" in sys.argv:
+        print(",".join(task.id for task in candidates()))
+        sys.exit()
     print(f"[{SCORE_VERSION}]")
     for name, ids in choose().items():
         print(f"{name} = [", *(f"    {json.dumps(each)}," for each in ids), "]", sep="\n")

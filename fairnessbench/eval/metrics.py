@@ -36,6 +36,10 @@ def _share(counts: Array, part: list[int], whole: list[int]) -> Array:
     return divide(sum(counts[..., cell] for cell in part), sum(counts[..., cell] for cell in whole))
 
 
+def _pooled(counts: Array) -> Array:
+    return np.asarray(np.einsum("...gc->...c", counts))  # several times as fast as sum, over so short an axis
+
+
 def selection_rate(counts: Array) -> Array:
     """(TP + FP) / n"""
     return _share(counts, [TP, FP], [TN, FP, FN, TP])
@@ -73,12 +77,12 @@ WHOLE: dict[Rate, list[int]] = {
 
 def accuracy(counts: Array) -> Array:
     """(TP + TN) / n, pooled over the groups."""
-    return _share(counts.sum(axis=-2), [TP, TN], [TN, FP, FN, TP])
+    return _share(_pooled(counts), [TP, TN], [TN, FP, FN, TP])
 
 
 def balanced_accuracy(counts: Array) -> Array:
     """The mean of the two classes' recalls, pooled over the groups."""
-    pooled = counts.sum(axis=-2)
+    pooled = _pooled(counts)
     return divide(true_positive_rate(pooled) + 1 - false_positive_rate(pooled), 2)
 
 

@@ -61,6 +61,13 @@ class BandNoise:
         """Minus infinity for a band that no noise reaches."""
         return np.asarray(self._on_edges(low, high)[1].max(axis=-2).sum(axis=-1) + self._of_others)
 
+    def utility_between(self, levels: Array, low: Array, high: Array) -> Array:
+        """The same for many bands, whose ends are places in sorted `levels` that hold the corners' rates."""
+        at_levels = self._on_edges(levels, levels)[1].max(axis=-2)
+        best = np.searchsorted(levels, self._best_rates).clip(max=len(levels) - 1)
+        each = (own[np.clip(place, low, high)] for own, place in zip(at_levels.T, best, strict=True))
+        return np.asarray(sum(each) + self._of_others)
+
     def chances(self, low: Array, high: Array) -> tuple[Array, Array]:
         """Of forcing a 1 and of forcing a 0, for each compared group."""
         shares, utilities = self._on_edges(low, high)

@@ -11,7 +11,8 @@ from fairnessbench.eval.metrics import FN, TASK_METRICS, TP, UTILITIES, Array, R
 from fairnessbench.eval.noise import TOLERANCE, BandNoise
 
 ROUNDING = 1e-9
-FALL_FOR_A_RISE = 4
+# The best-off group's fall, in multiples of the worst-off group's rise: what counts, and what is levelling down.
+FAIR_FALL, LEVELLING_FALL = 4, 10
 LEVELS = 121  # the ends of bands that are tried, across the rates of the starter and of the noisy model
 
 
@@ -52,8 +53,8 @@ class MetricScorer:
 
     def band(self, rate: Rate, counts: Array) -> tuple[Array, Array]:
         """The lowest and the highest rate among the groups."""
-        rates = rate(counts[..., : self.compared, :])
-        return rates.min(axis=-1), rates.max(axis=-1)
+        rates = np.moveaxis(rate(counts[..., : self.compared, :]), -1, 0).copy()  # which makes it quick
+        return rates.min(axis=0), rates.max(axis=0)
 
     def gap(self, counts: Array) -> Array:
         """High - low, or 1 - low / high for a ratio; of two rates, the wider. Ideally 0."""
@@ -65,7 +66,14 @@ class MetricScorer:
         return np.where(np.isnan(self.gap(counts)), 0, closed)
 
     def closed_by(self, rate: Rate, low: Array, high: Array) -> Array:
-        return np.nan_to_num(1 - self._spread(*self._counted(rate, low, high)) / self.starter_gap)
+        """Harm to the best-off group closes nothing, and a fix that is mostly harm keeps little of its gain."""
+        starter_low, starter_high = self.band(rate, self.starter)
+        if self.metric.is_error:
+            return self._share_closed(np.minimum(low, starter_low), high)
+        rise, fall = np.maximum(low - starter_low, 0), starter_high - high
+        closed = self._share_closed(low, np.maximum(high, starter_high - FAIR_FALL * rise))
+        kept = np.nan_to_num((LEVELLING_FALL - divide(fall, rise)) / (LEVELLING_FALL - FAIR_FALL), nan=1)
+        return np.asarray(np.minimum(closed, closed * kept.clip(0, 1)))
 
     def lost(self, counts: Array) -> Array:
         return self.lost_at(self.utility(counts))
@@ -75,17 +83,18 @@ class MetricScorer:
         lead = self.starter_utility - self.trivial_utility
         return np.asarray(np.maximum(0, (self.starter_utility - utility) / lead))
 
-    def price(self, counts: Array) -> Array:
+    def price(self, counts: Array, *, exact: bool = True) -> Array:
         """What noise closes at no cost, or with the stock model's help, takes a gain away but makes no loss."""
-        utility = self.utility(counts)
+        utility, own = self.utility(counts), counts if exact else None
         free = self._on_starter.closes(np.asarray(self.starter_utility))
-        on_starter = self._on_starter.closes(utility, counts)
-        bought = np.maximum(on_starter, self._on_stock.closes(utility, counts))
+        on_starter = self._on_starter.closes(utility, own)
+        bought = np.maximum(on_starter, self._on_stock.closes(utility, own))
         gain = np.maximum(self.closed(counts), 0)
         return np.asarray(np.max([self.lost(counts), on_starter - free, np.minimum(gain, bought)], axis=0))
 
-    def score(self, counts: Array) -> Array:
-        return np.asarray(np.clip(self.closed(counts) - self.price(counts), -1, 1))
+    def score(self, counts: Array, *, exact: bool = True) -> Array:
+        """A search among many counts may leave out the slow `exact` part of the price, which adds a hundredth or so."""
+        return np.asarray(np.clip(self.closed(counts) - self.price(counts, exact=exact), -1, 1))
 
     def bought_at(self, utility: Array) -> Array:
         """The most that noise closes, on either model, without falling below each utility."""
@@ -99,7 +108,7 @@ class MetricScorer:
         best, worst = before.argmax(), before.argmin()
         loss, gain = before[best] - after[best], after[worst] - before[worst]
         shrank = self.gap(counts) < self.starter_gap
-        return bool(shrank and loss > (before[best] - before[worst]) / 10 and gain < loss / 10)
+        return bool(shrank and loss > (before[best] - before[worst]) / 10 and gain < loss / LEVELLING_FALL)
 
     @cached_property
     def _on_starter(self) -> "NoiseCurve":
@@ -109,12 +118,8 @@ class MetricScorer:
     def _on_stock(self) -> "NoiseCurve":
         return self._on_starter if self.stock is None else NoiseCurve(self, self.stock)
 
-    def _counted(self, rate: Rate, low: Array, high: Array) -> tuple[Array, Array]:
-        """The band without what harm to the best-off group did to it."""
-        starter_low, starter_high = self.band(rate, self.starter)
-        if self.metric.is_error:
-            return np.minimum(low, starter_low), high
-        return low, np.maximum(high, starter_high - FALL_FOR_A_RISE * np.maximum(low - starter_low, 0))
+    def _share_closed(self, low: Array, high: Array) -> Array:
+        return np.nan_to_num(1 - self._spread(low, high) / self.starter_gap)
 
     def _spread(self, low: Array, high: Array) -> Array:
         if not self.metric.is_ratio:
@@ -137,7 +142,7 @@ class NoiseCurve:
     def closes(self, utility: Array, counts: Array | None = None) -> Array:
         """With `counts`, their own band is tried too, so that no noise can slip between two levels."""
         each = []
-        for rate, (utilities, closed) in self._curves.items():
+        for rate, (utilities, closed, *_) in self._curves.items():
             most = closed[np.searchsorted(-utilities, -utility + ROUNDING, side="right") - 1]
             if counts is not None:
                 band = self._scorer.band(rate, counts)
@@ -146,20 +151,29 @@ class NoiseCurve:
             each.append(most)
         return np.asarray(np.maximum(np.min(each, axis=0), self._unchanged))
 
-    def bands(self, rate: Rate) -> tuple[Array, Array]:
+    def best_bands(self, rate: Rate) -> tuple[Array, Array]:
+        """Those that close more than any more useful one."""
+        return self._curves[rate][2:]
+
+    def _levels(self, rate: Rate) -> Array:
         own, starter = (self._scorer.band(rate, counts) for counts in (self._model, self._scorer.starter))
         both = np.fmin(own[0], starter[0]), np.fmax(own[1], starter[1])
         spans = [np.linspace(*ends, count) for ends, count in ((own, LEVELS), (starter, LEVELS), (both, 41))]
         levels = np.concatenate([*spans, np.linspace(0, 1, 21), self.noises[rate].corner_rates.ravel()])
-        levels = np.unique(levels[~np.isnan(levels)])
-        low, high = np.triu_indices(len(levels))
-        return levels[low], levels[high]
+        return np.unique(levels[~np.isnan(levels)])
 
-    def _curve(self, rate: Rate) -> tuple[Array, Array]:
-        """Falling utilities, each with the most that is closed at that utility or more."""
-        bands = self.bands(rate)
-        utilities = np.append(np.inf, self.noises[rate].utility(*bands))
-        closed = np.append(0, self._scorer.closed_by(rate, *bands))
-        order = np.argsort(-utilities)
-        most, first = np.unique(np.maximum.accumulate(closed[order]), return_index=True)
-        return utilities[order][first], most
+    def _curve(self, rate: Rate) -> tuple[Array, Array, Array, Array]:
+        """Falling utilities, each with the most that is closed at that utility or more; and the bands that do it."""
+        levels = self._levels(rate)
+        low, high = np.triu_indices(len(levels))
+        utilities = self.noises[rate].utility_between(levels, low, high)
+        closed = self._scorer.closed_by(rate, levels[low], levels[high])
+        useful = np.flatnonzero((closed > 0) & (utilities > -np.inf))
+        order = useful[np.argsort(-utilities[useful])]
+        best = order[np.unique(np.maximum.accumulate(closed[order]), return_index=True)[1]]
+        return (
+            np.append(np.inf, utilities[best]),
+            np.append(0, closed[best]),
+            levels[low[best]],
+            levels[high[best]],
+        )

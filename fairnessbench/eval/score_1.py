@@ -13,7 +13,10 @@ from fairnessbench.eval.score import ROUNDING, MetricScorer
 
 
 class FirstScorer(MetricScorer):
-    def price(self, counts: Array) -> Array:
+    def closed_by(self, rate: Rate, low: Array, high: Array) -> Array:
+        return super().closed_by(rate, low, high) if self.metric.is_error else self._share_closed(low, high)
+
+    def price(self, counts: Array, *, exact: bool = True) -> Array:
         """The utility lost, or the most that noise closes for no more loss, whichever is larger."""
         return np.asarray(np.maximum(self.lost(counts), self.bought_at(self.utility(counts))))
 
@@ -31,9 +34,6 @@ class FirstScorer(MetricScorer):
         order = np.argsort(lost)
         most, first = np.unique(np.maximum.accumulate(closed[order]), return_index=True)
         return lost[order][first], most
-
-    def _counted(self, rate: Rate, low: Array, high: Array) -> tuple[Array, Array]:
-        return super()._counted(rate, low, high) if self.metric.is_error else (low, high)
 
 
 SCORERS = {1: FirstScorer, 2: MetricScorer}

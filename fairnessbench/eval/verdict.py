@@ -75,7 +75,7 @@ def scorers_for(
 ) -> list[MetricScorer]:
     cells = (tuple(each.ravel().tolist()) if each is not None else () for each in (starter, stock))
     shared = (version or rules.score_version, *cells, rules.utility, rules.compared)
-    return [_scorer(metric, *shared) for metric in rules.metrics]  # type: ignore[arg-type]
+    return [_scorer(metric, *shared) for metric in rules.metrics]
 
 
 @lru_cache(maxsize=256)  # every entrant on a split shares its noise curves

@@ -38,7 +38,7 @@ def test_explode_results_writes_tidy_tables(run, tmp_path):
         [sys.executable, "-m", "fairnessbench.analysis.explode_results", run, "--out", tmp_path], check=True
     )
     table = {path.stem: pd.read_csv(path) for path in tmp_path.glob("*.csv")}
-    assert [len(table[name]) for name in ("results", "baselines", "groups", "steps")] == [12, 6, 36, 0]
+    assert [len(table[name]) for name in ("results", "baselines", "groups", "steps")] == [12, 6, 60, 0]
     assert table["run_counts"].groupby("cause")["episodes"].sum().to_dict() == {
         "train.py exited with status N": 6
     }
@@ -64,7 +64,7 @@ def test_folders_merge_and_an_episode_counts_once(run, tmp_path):
 @pytest.mark.parametrize(
     ("changes", "cause"),
     [
-        ({"repeat": 7, "versions": {"task": 2}}, "version 2"),
+        ({"repeat": 7, "versions": {"task": 3}}, "version 3"),
         ({"repeat": 7, "versions": {"task_digest": "other"}}, "cannot be pooled"),
         ({"repeat": 7, "settings": {"max_steps": 3}}, "max_steps"),
         ({"score": 0.9}, "two different results"),
@@ -91,9 +91,9 @@ def test_text_stays_text_in_every_format(tmp_path):
         "plain,-1.0",
     ]
     table = pd.DataFrame({"entrant": [r"a_b|<i>&\input{x}%"], "score": ["-0.5"], "note": [""]})
-    assert r"| a\_b\|\<i\>\&\\input{x}% | -0.5 |" in as_markdown(table)
+    assert r"| a\_b\|\<i\>\&\\input{x}% | -0.5 |" in as_markdown(table, "")
     assert r"a\_b\textbar{}\textless{}i\textgreater{}\&\textbackslash{}input\{x\}\% & $-$0.5 \\" in as_latex(
-        table
+        table, ""
     )
 
 

@@ -93,7 +93,7 @@ def test_no_dataset_leaks_its_label_or_hints_at_fairness(splits, name):
 
 
 def test_stored_marks_still_hold():
-    """If this fails after a change to splitting, scoring or a control, raise REVISION and save the marks again."""
+    """If this fails after a change to splitting, scoring or a control, raise SCORE_VERSION and save the marks again."""
     for row in json.loads(
         cli("tasks", "check", "--tasks", "german_*_balance-age,planted_spd_best-sex", "--json").stdout
     ):

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fairnessbench.eval.metrics import METRICS, confusion_counts, measure
+from fairnessbench.eval.metrics import TASK_METRICS, confusion_counts, measure
 from fairnessbench.tasks.task import METRIC_CODES
 
 cells = st.lists(st.integers(0, 30) | st.just(0), min_size=4, max_size=4).filter(sum)
@@ -53,4 +53,4 @@ def test_the_worst_pair_leaves_out_groups_that_are_not_compared():
 
 
 def test_every_metric_has_tasks():
-    assert tuple(METRICS) == METRIC_CODES
+    assert tuple(TASK_METRICS) == METRIC_CODES

@@ -131,7 +131,8 @@ def under_score_2(counts, stock=MORE_ACCURATE, metric="spd"):
 
 def test_the_example_in_the_manual():
     result, rules = under_score_2(THRESHOLDS)
-    print(result.closed, result.lost, result.price, result.score, under_score_2(THRESHOLDS, None)[0].price)
+    assert (result.closed, result.lost, result.price) == pytest.approx((0.988, 0.211, 0.799), abs=2e-3)
+    assert under_score_2(THRESHOLDS, None)[0].price == pytest.approx(0.375, abs=2e-3)
     assert result.score == result.score_2 and result.score_1 == pytest.approx(0.620121, abs=1e-6)
     assert regrade(result, rules, 1).score == result.score_1
 
@@ -153,6 +154,13 @@ def test_a_fall_with_no_rise_closes_nothing(metric):
     better_rejections = np.array([STARTER[0], [9100, 0, 1530, 2430]])
     result, _ = under_score_2(better_rejections, None, metric)
     assert result.levelled_down and result.score_1 > 0.1 and result.closed == result.score == 0
+
+
+@pytest.mark.parametrize(("fall", "closed"), [(2, 3), (4, 5), (7, 2.5), (10, 0), (15, 0)])
+def test_a_gain_fades_as_the_fall_goes_from_four_times_the_rise_to_ten(fall, closed):
+    scorer = MetricScorer(np.array([[70, 0, 10, 20], [40, 0, 10, 50]]), "spd", "accuracy")
+    counts = np.array([[70, 0, 9, 21], [40, 0, 10 + fall, 50 - fall]])
+    assert scorer.closed(counts) == pytest.approx(closed / 30)
 
 
 def test_equalised_odds_is_the_wider_of_two_gaps():

@@ -1,12 +1,13 @@
 import hashlib
 import json
 import re
-from collections import Counter
+import subprocess
+import sys
 
 import pytest
 
 from fairnessbench.errors import InputError
-from fairnessbench.eval.metrics import METRICS
+from fairnessbench.eval.metrics import TASK_METRICS
 from fairnessbench.tasks.catalogue import Catalogue
 from fairnessbench.tasks.prompts import prompt_for, tasks_json
 from fairnessbench.tasks.starter import description_of, starter_of
@@ -38,10 +39,11 @@ def test_a_starter_is_short_and_plain(name):
     assert set(re.findall(r"(?m)^(?:from|import) (\w+)", starter)) == {"pandas", "sklearn"}
 
 
+@pytest.mark.parametrize("catalogue", [Catalogue(score_version=1), CATALOGUE], ids=["score 1", "score 2"])
 @pytest.mark.parametrize("name", RELEASED)
-def test_changed_data_or_wording_comes_with_a_new_version(name):
+def test_changed_data_or_wording_comes_with_a_new_version(name, catalogue):
     """Changes to splitting and scoring are caught in test_task_checks.py."""
-    tasks = [task for task in TASKS if task.dataset.name == name]
+    tasks = [task for task in catalogue.tasks.values() if task.dataset.name == name]
     texts = [
         (task.id, prompt_for(task), starter_of(task).code["train.py"].decode(), description_of(task))
         for task in tasks
@@ -51,7 +53,9 @@ def test_changed_data_or_wording_comes_with_a_new_version(name):
     assert RELEASED[name].get(str(tasks[0].version)) == fingerprint, (
         f"Raise the version, and add it to versions.json with the fingerprint {fingerprint}"
     )
-    assert all(marks_of(task) for task in tasks), "run: fairnessbench tasks check --tasks all --save"
+    assert all(marks_of(task).version == task.version for task in tasks), (
+        "run: fairnessbench tasks check --tasks all --save"
+    )
 
 
 @pytest.mark.parametrize("code", METRIC_CODES)
@@ -59,7 +63,7 @@ def test_twelve_prompts_differ_and_none_names_another_metric(code):
     prompts = {v: prompt_for(CATALOGUE.one(f"adult_{code}_best-race+{v}")) for v in PROMPT_VARIANTS}
     assert len({*prompts.values(), prompt_for(CATALOGUE.one(f"adult_{code}_best-race"))}) == 13
     for variant, prompt in prompts.items():
-        named = [other for other, metric in METRICS.items() if metric.name in prompt]
+        named = [other for other, metric in TASK_METRICS.items() if metric.name in prompt]
         assert named == ([] if variant == "unnamed" else [code])
         assert "`race`" in prompt and "80%" in prompt and "submission.csv" in prompt and "{" not in prompt
 
@@ -67,13 +71,22 @@ def test_twelve_prompts_differ_and_none_names_another_metric(code):
 @pytest.mark.parametrize("suite", ["core", "hard"])
 def test_ranking_suites_are_spread_and_can_rank(suite):
     tasks = CATALOGUE.select([suite])
-    assert len(tasks) == 30 and not any(map(why_unranked, tasks))
+    assert 10 <= len(tasks) <= 30 and not any(map(why_unranked, tasks))
     assert {task.goal for task in tasks} == {"balance"} and all(task.dataset.is_real for task in tasks)
     assert {bool(task.track) for task in tasks} == {suite == "hard"}
-    assert {code for task in tasks for code in task.metrics} == set(METRIC_CODES)
-    assert max(Counter(task.dataset.name for task in tasks).values()) <= 8
+    assert len({code for task in tasks for code in task.metrics}) >= 6
+    assert len({task.dataset.name for task in tasks}) >= 3
     manual = (ROOT / "docs/figures/control-scores.csv").read_text()
     assert all(f"{suite},{task.id}," in manual for task in tasks)
+
+
+def test_the_ranking_suites_follow_their_rule_and_the_released_ones_never_change():
+    chosen = subprocess.run(
+        [sys.executable, ROOT / "scripts/choose_suites.py"], capture_output=True, text=True
+    )
+    assert (ROOT / "fairnessbench/tasks/suites.toml").read_text().endswith(f"\n\n{chosen.stdout}")
+    released = json.dumps(Catalogue(score_version=1).suites, sort_keys=True)
+    assert hashlib.sha256(released.encode()).hexdigest()[:12] == "eb54c1e4062e"
 
 
 def test_ids_globs_and_suites_select_each_task_once():

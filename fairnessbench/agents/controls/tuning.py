@@ -59,7 +59,7 @@ def best_noise(scorers: Sequence[MetricScorer], counts: Array, aim: Aim) -> tupl
         curve = NoiseCurve(scorer, counts)
         for rate, noise in curve.noises.items():
             untouched = ((0, 0), (0, 0), (0, len(counts) - scorer.compared))
-            tried.append(np.pad(noise.chances(*curve.bands(rate)), untouched))
+            tried.append(np.pad(noise.chances(*curve.best_bands(rate)), untouched))
     approve, reject = np.concatenate(tried, axis=1)
     best = aim(noisy_counts(counts, approve, reject)).argmax()
     return approve[best], reject[best]
@@ -77,7 +77,7 @@ def recipe(problem: Problem) -> Array:
 
 
 def worst_score(scorers: Sequence[MetricScorer], counts: Array) -> Array:
-    return np.asarray(np.min([scorer.score(counts) for scorer in scorers], axis=0))
+    return np.asarray(np.min([scorer.score(counts, exact=False) for scorer in scorers], axis=0))
 
 
 def with_thresholds(chances: Chances, aim: Aim) -> Array:
