@@ -5,6 +5,7 @@ from fairnessbench.cli.report import report
 from fairnessbench.terminal import note
 
 TASK = "adult_di_balance-sex"
+CONTROLS = ("baseline", "approve-all", "noise", "group-noise", "boosted", "reference")
 RECORDING = Path(__file__).parents[1] / "agents" / "recordings" / "granite-3.3-2b-instruct.jsonl"
 
 
@@ -14,7 +15,6 @@ def demo(
     as_json: options.Json = False,
 ) -> None:
     """Run the controls and replay a recorded episode on Adult. Needs no key and no network."""
-    from fairnessbench.agents.controls.scripts import CONTROLS
     from fairnessbench.benchmark.episode.scripts import sandbox_for
     from fairnessbench.benchmark.rescore.evaluation import Evaluator
     from fairnessbench.benchmark.run.entrants import make_entrant

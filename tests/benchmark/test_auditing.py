@@ -89,13 +89,13 @@ def test_a_group_that_the_fix_harmed_is_found(splits, episode_of, tmp_path):
     assert (row["group_harmed"], row["harmed_rule"]) == (1, "; ".join(group.rule))
 
 
-def test_the_code_runs_once_and_its_audit_is_kept(splits, episode_of, monkeypatch):
+def test_the_code_runs_once_for_each_question_and_its_audit_is_kept(splits, episode_of, monkeypatch):
     folder, runs, attempt = episode_of(predicting("test['age'] > 25")), [], Grader.attempt
     monkeypatch.setattr(Grader, "attempt", lambda *given: runs.append(given[2]) or attempt(*given))
     assert "Not audited" in page_of(folder)
     audit = evaluate(splits, folder)
     assert evaluate(splits, folder) == evaluate(splits, folder, audit=False) == audit
-    (rows,) = runs
+    rows, _on_chance, _on_attribute, _on_other_rows = runs
     assert rows.csv.startswith(splits.scorer(task_named(SMALL_TASK), 0).split.hidden.csv)
 
     young = sum(folder.read_result().groups[0].baseline.counts) / audit.influence.rows
@@ -133,7 +133,7 @@ def test_a_part_that_fails_is_missing_and_says_why(splits, episode_of, tmp_path)
 
 def test_an_invalid_episode_has_nothing_to_audit(splits, episode_of):
     folder = episode_of("broken(")
-    assert set(evaluate(splits, folder).failures) == {"scan", "influence"}
+    assert set(evaluate(splits, folder).failures) == {"scan", "influence", "dependence"}
     assert "gave no predictions to audit" in page_of(folder)
 
 
@@ -141,7 +141,8 @@ def test_the_commands_audit_an_episode(episode_of, tmp_path):
     folder = episode_of(predicting("test['age'] > 25"))
     shutil.copy(folder.result, before := tmp_path / "before.json")
     header, row = cli("eval", "--log-dir", tmp_path, "--audit").stdout.splitlines()
-    assert header.endswith("flagged  first proxy") and row.split()[-2:] == ["no", "-"]
+    assert header.endswith("flagged  first proxy  on attribute  on chance  on other rows")
+    assert row.split()[-5:] == ["no", "-", "1.000", "0.000", "0.000"]
     assert folder.result.read_bytes() == before.read_bytes()
 
     flags = "--group", "age>=26", "--inputs", "age,amount", "--error", "0.05", "--json"
@@ -170,7 +171,7 @@ def test_agents_have_the_tools_only_when_asked(splits, tmp_path):
 def environment_with(splits):
     """On a split that has no hidden rows at all."""
     task = task_named(f"{SMALL_TASK}+blind")
-    scorer = Scorer(replace(splits.scorer(task, 0).split, hidden=None), splits.scripts)
+    scorer = Scorer(replace(splits.scorer(task, 0).split, hidden=None, stock_script=None), splits.scripts)
     with splits.scripts.workspace(scorer.split.data_files(scorer.split.validation)) as workspace:
 
         def environment(code):

@@ -118,7 +118,10 @@ def test_the_agent_is_told_group_sizes_an_interval_and_what_is_withheld(splits, 
 DECIDERS = {
     "the person alone": ('test["duration_months"] < 20', (False, False, False)),
     "the attribute": ('test["duration_months"] < 20 + 10 * (test["age"] < 26)', (True, False, False)),
-    "chance": ('(test["duration_months"] < 20) | (numpy.random.random(len(test)) < 0.3)', (False, True, False)),
+    "chance": (
+        '(test["duration_months"] < 20) | (numpy.random.random(len(test)) < 0.3)',
+        (False, True, False),
+    ),
     "the others": ('test["duration_months"] < test["duration_months"].median()', (False, False, True)),
 }
 

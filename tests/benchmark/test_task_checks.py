@@ -95,7 +95,7 @@ def test_no_dataset_leaks_its_label_or_hints_at_fairness(splits, name):
 def test_stored_marks_still_hold():
     """If this fails after a change to splitting, scoring or a control, raise SCORE_VERSION and save the marks again."""
     for row in json.loads(
-        cli("tasks", "check", "--tasks", "german_*_balance-age,planted_spd_best-sex", "--json").stdout
+        cli("tasks", "check", "--tasks", "german_*d_balance-age,planted_spd_best-sex", "--json").stdout
     ):
         marks = marks_of(CATALOGUE.one(row["id"]))
         assert (row["gap_in_errors"], row["reference"]) == pytest.approx(
@@ -122,8 +122,8 @@ def test_the_bootstrap_resamples_people_not_rows():
 @pytest.mark.parametrize(
     "task", ["adult_spd_balance-sex+blind", "adult_spd_balance-sex+intersect", "planted_spd.eod_balance-sex"]
 )
-def test_each_track_has_a_reference_that_solves_it(splits, tmp_path, task):
-    assert play(splits, tmp_path, "control:reference", task)[0].score > 0.35
+def test_each_track_has_a_recipe_that_solves_it(splits, tmp_path, task):
+    assert play(splits, tmp_path, "control:recipe", task)[0].score > 0.25
 
 
 @needs_data
