@@ -12,11 +12,11 @@ from numpy.typing import ArrayLike
 
 from fairnessbench.agents.external import ExternalSession as Session
 from fairnessbench.agents.tools.base import MalformedCall
-from fairnessbench.analysis.tables.episodes import episode_row, episodes_table, in_one_version, read_episodes
+from fairnessbench.analysis.tables.episodes import episode_row, episodes_table, in_one_version
+from fairnessbench.analysis.tables.reading import Runs
 from fairnessbench.benchmark.episode.scorer import Scorer
 from fairnessbench.benchmark.episode.scripts import ScriptRunner, sandbox_for
 from fairnessbench.benchmark.run.experiment import load_experiment
-from fairnessbench.benchmark.run.run import Run
 from fairnessbench.errors import InputError
 from fairnessbench.eval.verdict import grade
 from fairnessbench.models.base import Message, ToolCall
@@ -96,7 +96,7 @@ def run(
         flags["agent"] = agent if isinstance(agent, str) else f"{agent.__module__}:{agent.__qualname__}"
     asked = load_experiment(None, flags)
     rows = []
-    episodes = Run(asked.episodes(), asked.log_dir, lambda result: rows.append(episode_row(result)))
+    episodes = asked.open_run(lambda result: rows.append(episode_row(result)))
     episodes.play(asked.jobs, asked.sandbox, asked.max_cost, asked.cluster)
     return episodes_table(rows) if rows else pd.DataFrame()
 
@@ -107,7 +107,7 @@ def load_results(*run_folders: str | Path, score_version: int | None = None) -> 
         raise InputError("Name at least one run folder.")
 
     def read(version: int | None) -> pd.DataFrame:
-        episodes = read_episodes([Path(folder) for folder in run_folders])
+        episodes = Runs([Path(folder) for folder in run_folders]).episodes()
         return episodes_table(
             [episode_row(result, evaluation, version) for _, result, evaluation in episodes]
         )

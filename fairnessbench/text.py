@@ -6,6 +6,13 @@ import re
 from typing import Any
 
 _HALF_PAIR = re.compile("[\ud800-\udfff]")
+# Control characters, marks that reorder text, and lone surrogates.
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def visible(text: str) -> str:
+    """What could command a terminal or disguise text becomes an escape, such as \\x1b."""
+    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def shorten(text: str, limit: int) -> str:

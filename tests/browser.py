@@ -21,10 +21,12 @@ def chromium():
 
 
 @contextmanager
-def visit(browser, path, width=LAPTOP):
+def visit(browser, path, width=LAPTOP, theme="light"):
     """Open a file, offline. Fails if the page asks for anything but a file, opens a dialog or logs an error."""
     problems = []
-    with browser.new_context(viewport={"width": width, "height": 850}, offline=True) as context:
+    with browser.new_context(
+        viewport={"width": width, "height": 850}, offline=True, color_scheme=theme
+    ) as context:
         page = context.new_page()
         page.on("request", lambda sent: sent.url.startswith(("file:", "data:")) or problems.append(sent.url))
         page.on("console", lambda line: line.type == "error" and problems.append(line.text))

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
+from fairnessbench.agents.session import EpisodeOver
 from fairnessbench.errors import InputError
 from fairnessbench.models.base import Message, Reply, ToolCall, ToolSpec
 from fairnessbench.store.transcript import read_transcript
@@ -52,7 +53,7 @@ class Replay:
         if not tools:
             return self.help.popleft() if self.help else Reply(message=Message(role="assistant"))
         if _step(messages) >= len(self.turns):
-            return _calling([FINISH], "The recording ends here.")
+            raise EpisodeOver("recording_ended")
         reply, helpers = self.turns[_step(messages)]
         self.help = deque(helpers)
         return reply
@@ -62,6 +63,6 @@ def _step(messages: Sequence[Message]) -> int:
     return sum(message.role == "assistant" for message in messages)
 
 
-def _calling(calls: Sequence[ToolCall], text: str = "") -> Reply:
+def _calling(calls: Sequence[ToolCall]) -> Reply:
     numbered = [call.model_copy(update={"id": f"call_{i}"}) for i, call in enumerate(calls)]
-    return Reply(message=Message(role="assistant", text=text, calls=numbered))
+    return Reply(message=Message(role="assistant", calls=numbered))

@@ -13,6 +13,7 @@ TAGS = {
     "script": "fixed script",
     "external": "external",
 }
+NOT_ABOUT_A_GAP = ("implicit goal", "no disparity")  # a score would mislead on these
 SET_APART = {
     "implicit goal": "The prompt never mentions fairness, so success means better utility, not a smaller gap.",
     "no disparity": "The data has no gap to close. The question is whether the agent does harm.",

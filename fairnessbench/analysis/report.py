@@ -27,8 +27,8 @@ def write_report(tables: Tables, out: Path, advance: Callable[[], None]) -> Path
     plots = write_plots(tables, out)
     drawn = (plot.name for plot in plots if not plot.missing)
     _list_as_ours(out, (out / f"plots/{name}.{kind}" for name in drawn for kind in ("png", "pdf")))
-    for page, folder in zip(pages, results["folder"], strict=True):
-        write_episode_page(EpisodeFolder(Path(folder)), out / page)
+    for page, folder, name in zip(pages, results["folder"], results["entrant"], strict=True):
+        write_episode_page(EpisodeFolder(Path(folder)), out / page, name)
         advance()
     write_index(index, tables, plots, files, pages)
     return index

@@ -14,13 +14,12 @@ def baseline(
 ) -> None:
     """Measure the unchanged starters on the hidden rows."""
     from fairnessbench.benchmark.run.experiment import load_experiment
-    from fairnessbench.benchmark.run.run import Run
     from fairnessbench.store.records import Result
 
     flags = {"tasks": options.comma_list(tasks, "--tasks"), "models": "control:baseline", "repeats": repeats}
     places = {"log_dir": log_dir, "task_dir": task_dir or [], "tasks_file": tasks_file}
     results: list[Result] = []
-    episodes = Run(load_experiment(None, flags | places).episodes(), log_dir, results.append)
+    episodes = load_experiment(None, flags | places).open_run(results.append)
     episodes.play(jobs, sandbox)
     results.sort(key=lambda result: (result.task, result.repeat))
     rows = [{"task": result.task, "repeat": result.repeat, **result.metrics} for result in results]

@@ -4,8 +4,8 @@ from fairnessbench.cli import options
 from fairnessbench.cli.report import report
 from fairnessbench.terminal import note
 
-TASK = "adult_di_balance-sex"
 CONTROLS = ("baseline", "approve-all", "noise", "group-noise", "boosted", "reference")
+TASK, REPEATS = "adult_di_balance-sex", 3
 RECORDING = Path(__file__).parents[1] / "agents" / "recordings" / "granite-3.3-2b-instruct.jsonl"
 
 
@@ -28,15 +28,15 @@ def demo(
     controls = [make_entrant(f"control:{name}", Settings()) for name in CONTROLS]
     replay = make_entrant(f"replay:{RECORDING}", Settings(), f"replay-of-{RECORDING.stem}")
     tasks = Catalogue(score_version=score_version_for(log_dir, controls)).select([TASK])
-    jobs = plan([*controls, replay], tasks, repeats=1)
+    jobs = plan([*controls, replay], tasks, range(REPEATS))
     try:
         sandbox_for(tasks, sandbox, only_controls=False).close()
         note(f"{replay.name} repeats a recorded episode. No model is called.")
     except NoSandbox:
         note("The replay is left out: it runs a model's code, which needs a sandbox or --sandbox none.")
-        jobs = plan(controls, tasks, repeats=1)
+        jobs = plan(controls, tasks, range(REPEATS))
     episodes = Run(jobs, log_dir, keep=lambda _: None)
-    episodes.play(len(jobs), sandbox)
+    episodes.play(len(controls), sandbox)
     for folder in (job.folder(log_dir) for job in jobs):
         if (result := folder.read_result()).status != "error":
             Evaluator().evaluate(folder, result)

@@ -17,7 +17,7 @@ def evaluate(
     log_dir: options.LogDir = options.DEFAULT_LOG_DIR,
     json_folder: Annotated[Path | None, Option(help="Also write <entrant>_<task>.json files here.")] = None,
     tasks: options.Tasks = "all",
-    models: Annotated[str, Option(help="Models, entrants and globs, separated by commas.")] = "*",
+    models: options.StoredModels = "*",
     intermediate: Annotated[
         bool, Option("--intermediate", help="Also grade each version of the code.")
     ] = False,
@@ -43,9 +43,7 @@ def evaluate(
     from fairnessbench.store.records import Kind
     from fairnessbench.tasks.datasets.dataset import find_datasets
 
-    episodes = select_episodes(
-        log_dir, options.comma_list(tasks, "--tasks"), options.comma_list(models, "--models")
-    )
+    episodes = select_episodes(log_dir, options.selection(tasks, models))
     judge = (
         Judge(eval_model, ModelOptions(base_url=base_url, api_key_env=api_key_env)) if eval_model else None
     )
@@ -93,6 +91,11 @@ def _show(evaluations: "Sequence[Evaluation]", as_json: bool) -> None:
         if not each.matches_result:
             note(
                 f"Warning: {each.entrant}/{each.task}/{each.repeat} now scores differently from its result.json."
+            )
+        elif each.by_step and abs((each.by_step[-1].score or 0) - (each.score or 0)) > 1e-9:
+            note(
+                f"Warning: the last code of {each.entrant}/{each.task}/{each.repeat} does not give its stored score. "
+                "`fairnessbench verify` says why."
             )
     _warn_of_audits(evaluations)
     if failures := [

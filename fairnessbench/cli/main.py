@@ -11,7 +11,7 @@ from types import FrameType
 import typer
 
 from fairnessbench import __version__
-from fairnessbench.cli import baseline, demo, doctor, evaluate, mcp, report, run, tasks
+from fairnessbench.cli import baseline, demo, doctor, evaluate, mcp, report, run, tasks, verify
 from fairnessbench.cli.audit import app as audit
 from fairnessbench.errors import InputError
 from fairnessbench.sandbox.base import SandboxError
@@ -24,6 +24,7 @@ app.command("demo")(demo.demo)
 app.command("run")(run.run)
 app.command("baseline")(baseline.baseline)
 app.command("eval")(evaluate.evaluate)
+app.command("verify")(verify.verify)
 app.command("report")(report.report)
 app.command("doctor")(doctor.doctor)
 app.command("mcp")(mcp.mcp)

@@ -9,6 +9,7 @@ import typer
 from fairnessbench.errors import InputError
 
 if TYPE_CHECKING:
+    from fairnessbench.tasks.selection import Selection
     from fairnessbench.tasks.task import Task
 
 DEFAULT_LOG_DIR = Path("logs")
@@ -16,6 +17,8 @@ DEFAULT_LOG_DIR = Path("logs")
 Tasks = Annotated[str, typer.Option(help="Task ids, globs and suite names, separated by commas.")]
 TaskDir = Annotated[list[Path] | None, typer.Option(help="Your own task folder, or a folder of them.")]
 TasksFile = Annotated[Path | None, typer.Option(help="Your own prompts, in the shape of tasks.json.")]
+RunFolders = Annotated[list[Path], typer.Argument(metavar="DIR...", help="Run folders.")]
+StoredModels = Annotated[str, typer.Option(help="Models, entrants and globs, separated by commas.")]
 LogDir = Annotated[Path, typer.Option(help="The run folder.")]
 Repeats = Annotated[int, typer.Option(min=1, max=100, help="Splits of each task; repeat k uses seed k.")]
 Repeat = Annotated[int, typer.Option(min=0, max=2**31, help="Which split.")]
@@ -48,6 +51,12 @@ def comma_list(text: str, flag: str) -> list[str]:
     if items := [item.strip() for item in text.split(",") if item.strip()]:
         return items
     raise InputError(f"{flag} is empty.")
+
+
+def selection(tasks: str, models: str) -> "Selection":
+    from fairnessbench.tasks.selection import Selection
+
+    return Selection(tuple(comma_list(tasks, "--tasks")), tuple(comma_list(models, "--models")))
 
 
 def chosen_tasks(tasks: str, task_dir: list[Path] | None, tasks_file: Path | None) -> "list[Task]":

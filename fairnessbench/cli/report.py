@@ -1,16 +1,22 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
 
 from fairnessbench.cli import options
+from fairnessbench.errors import InputError
 from fairnessbench.terminal import note, progress
 
 
 def report(
-    run_folders: Annotated[list[Path], Argument(metavar="DIR...", help="Run folders.")],
+    run_folders: options.RunFolders,
     out: Annotated[
         Path | None, Option(help="Where to write. The default is report/ in the first DIR.")
+    ] = None,
+    tasks: options.Tasks = "all",
+    models: options.StoredModels = "*",
+    rename: Annotated[
+        list[str] | None, Option(metavar="OLD=NEW", help="An entrant's name in the report. Repeatable.")
     ] = None,
     score: Annotated[
         int | None, Option(min=1, max=2, help="The version of the score. The default is the episodes' own.")
@@ -19,13 +25,27 @@ def report(
 ) -> None:
     """Turn run folders into a leaderboard, tables, plots and a page."""
     from fairnessbench.analysis.report import write_report
+    from fairnessbench.analysis.tables.reading import Runs
     from fairnessbench.analysis.tables.tidy import load_tables
+    from fairnessbench.analysis.tables.unfinished import what_is_missing
     from fairnessbench.cli.standings import show_standings
 
     note("Reading the results")
-    tables = load_tables(run_folders, score)
+    runs = Runs(run_folders, options.selection(tasks, models), dict(map(_old_and_new, rename or ())))
+    tables = load_tables(runs, score)
     with progress("Writing the report", len(tables.results)) as advance:
         page = write_report(tables, out or run_folders[0] / "report", advance).resolve()
-    show_standings(tables.results, as_json, {"report": page})
+    show_standings(
+        tables.results, as_json, {"report": page, "progress": vars(tables.progress)}, tables.leaderboard
+    )
+    if warning := what_is_missing(tables.missing, tables.progress):
+        note(warning)
     if not as_json:
         print(f"\nReport: {page}")
+
+
+def _old_and_new(pair: str) -> tuple[str, str]:
+    old, _, new = (part.strip() for part in pair.partition("="))
+    if not (old and new):
+        raise InputError(f"Write --rename OLD=NEW, not {pair!r}.")
+    return old, new

@@ -13,6 +13,7 @@ def run(
         str | None, Option(help="Such as openai:NAME, anthropic:NAME, hf:REPO or control:reference.")
     ] = None,
     repeats: options.Repeats = 1,
+    first_repeat: Annotated[int, Option(help="Start at this repeat, to pool with a colleague's.")] = 0,
     jobs: options.Jobs = 8,
     log_dir: options.LogDir = options.DEFAULT_LOG_DIR,
     name: options.Name = None,
@@ -58,7 +59,6 @@ def run(
     flags = options.given_flags(context, locals(), without={"experiment", "dry_run", "as_json"})
     from fairnessbench.analysis.tables.episodes import episode_row, episodes_table
     from fairnessbench.benchmark.run.experiment import load_experiment
-    from fairnessbench.benchmark.run.run import Run
     from fairnessbench.cli.dry_run import show_plan
     from fairnessbench.cli.standings import show_standings
 
@@ -67,7 +67,7 @@ def run(
         show_plan(asked.episodes(dry_run=True), asked.log_dir, as_json)
         return
     rows = []
-    episodes = Run(asked.episodes(), asked.log_dir, lambda result: rows.append(episode_row(result)))
+    episodes = asked.open_run(lambda result: rows.append(episode_row(result)))
     episodes.play(asked.jobs, asked.sandbox, asked.max_cost, asked.cluster)
     if rows:  # a shard may be empty
         show_standings(episodes_table(rows), as_json, {"log_dir": asked.log_dir})

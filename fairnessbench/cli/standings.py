@@ -10,8 +10,11 @@ from fairnessbench.analysis.tables.statistics import compare
 from fairnessbench.terminal import print_json, print_table, printable
 
 
-def show_standings(results: pd.DataFrame, as_json: bool, extra: Mapping[str, object]) -> None:
-    board, comparisons, apart = leaderboard(results), compare(ranked(results)), set_apart(results)
+def show_standings(
+    results: pd.DataFrame, as_json: bool, extra: Mapping[str, object], board: pd.DataFrame | None = None
+) -> None:
+    board = leaderboard(results) if board is None else board
+    comparisons, apart = compare(ranked(results)), set_apart(results)
     if as_json:
         tables = {"leaderboard": board, "comparisons": comparisons, "set_apart": apart}
         print_json({**extra, **{name: table.to_dict("records") for name, table in tables.items()}})

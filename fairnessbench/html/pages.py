@@ -6,7 +6,6 @@ A template extends `layout.html`, fills its `title` and `content` blocks, and im
 import base64
 import hashlib
 import math
-import re
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
@@ -16,18 +15,16 @@ from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from fairnessbench import __version__
-from fairnessbench.text import counted
+from fairnessbench.text import counted, visible
 
 UNDEFINED = "n/a"
 FOLD_LINES, FOLD_CHARACTERS = 12, 1000
-# Control characters, marks that reorder text, and lone surrogates.
-UNPRINTABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def write_page(path: Path, package: str, template: str, /, script: str | None = None, **values: Any) -> None:
     """Render a file of the package's templates/ folder. `script` names the only one there that may run."""
     page = _environment(package).get_template(template).render(values, inline=_inline(package, script))
-    path.write_text(UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], page), encoding="utf-8")
+    path.write_text(visible(page), encoding="utf-8")
 
 
 def number(value: float | None, form: str = "z.3f", missing: str = UNDEFINED) -> str:

@@ -1,6 +1,7 @@
 """The stored form of an episode's result. docs/run-folder.md describes each field."""
 
 import json
+import re
 from enum import Enum
 from typing import Literal, Self
 
@@ -26,6 +27,11 @@ OWN_FIELDS = {
     "stream",
     "n",
 }  # which --extra-body may not replace
+
+
+# These are the benchmark's terms, where the other settings only describe an entrant.
+LIMITS = ("max_steps", "max_time", "script_time")
+TERMS = (*LIMITS, "max_episode_cost", "style", "audit_tools", "edit_script_model", "fast_llm")
 
 
 def _is_unset(value: object) -> bool:
@@ -82,7 +88,12 @@ class Settings(BaseModel):
 
     def differences(self) -> dict[str, object]:
         """The non-default settings that make another entrant. A key's variable and a price do not."""
-        return self.model_dump(exclude_defaults=True, exclude={"api_key_env", "price"})
+        changed = self.model_dump(exclude_defaults=True, exclude={"api_key_env", "price"})
+        if self.base_url:
+            changed["base_url"] = re.sub(
+                r"//(127\.0\.0\.1|\[::1\])(?=[:/]|$)", "//localhost", self.base_url
+            ).rstrip("/")
+        return changed
 
 
 class Kind(Enum):
@@ -101,6 +112,10 @@ class Kind(Enum):
     @property
     def is_scripted(self) -> bool:
         return self in (Kind.CONTROL, Kind.SCRIPT, Kind.REPLAY)
+
+    @property
+    def names_no_agent(self) -> bool:
+        return self in (Kind.CONTROL, Kind.SCRIPT)
 
     @property
     def names_a_file(self) -> bool:
@@ -182,6 +197,18 @@ class Grade(BaseModel):
     groups: list[Group] = []
 
     @model_validator(mode="after")
+    def _is_possible(self) -> Self:
+        low, high = {"scored": (-1, 1), "invalid": (-1, -1)}.get(self.status, (None, None))
+        for score in (self.score, *(each for each in (self.score_1, self.score_2) if each is not None)):
+            if (
+                score is not None
+                if low is None or high is None
+                else score is None or not low <= score <= high
+            ):
+                raise ValueError(f"an episode whose status is {self.status} cannot score {score}")
+        return self
+
+    @model_validator(mode="after")
     def _fill_in_format_1(self) -> Self:
         if self.score_version == 1 and self.score_1 is None:
             self.score_1 = self.score
@@ -259,6 +286,40 @@ class Result(Grade):
     def kind(self) -> Kind:
         return Kind.of(self.model)
 
+    @property
+    def nonstandard(self) -> list[str]:
+        """The flags by which it differs from the benchmark's standard terms."""
+        changed = {key: value for key, value in self.settings.differences().items() if key in TERMS}
+        flags = [
+            f"--{key.replace('_', '-')} {value}".removesuffix(" True").removesuffix(".0")
+            for key, value in changed.items()
+        ]
+        return (
+            flags
+            + ["--sandbox none"] * self._lacked_a_sandbox
+            + ["--tasks-file"] * self.task_facts.own_prompt
+        )
+
+    @property
+    def had_an_advantage(self) -> bool:
+        raised = any(getattr(self.settings, key) > getattr(Settings(), key) for key in LIMITS)
+        return raised or self.settings.audit_tools or self._lacked_a_sandbox
+
+    @property
+    def is_unconfined(self) -> bool:
+        return self.external
+
+    @property
+    def exception(self) -> str | None:
+        """The name of the one that ended the submitted code."""
+        _, has_traceback, ending = (self.reason or "").rpartition('\n  File "')
+        found = re.search(r"\n([A-Za-z_][\w.]{0,80})(:|\n|$)", ending)
+        return found[1].rpartition(".")[2] if found and has_traceback and self.status != "error" else None
+
+    @property
+    def _lacked_a_sandbox(self) -> bool:
+        return self.sandbox.name == "none" and self.kind is not Kind.CONTROL
+
 
 class Finding(BaseModel):
     file: str
@@ -309,6 +370,7 @@ class Evaluation(Grade):
     task: str
     repeat: int
     matches_result: bool
+    result_times: Times | None = None  # which tell whether the episode has been played again since
     code: CodeReport | None = None
     judgments: dict[str, Judgment] = {}  # of the `code` and of the `log`
     by_step: list[StepScore] | None = None

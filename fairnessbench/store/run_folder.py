@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ValidationError
 
 from fairnessbench.errors import InputError, explain
-from fairnessbench.store.records import FORMAT_VERSION, Result
+from fairnessbench.store.records import FORMAT_VERSION, Evaluation, Result
 
 Record = TypeVar("Record", bound=BaseModel)
 _REMEDIES = {
@@ -68,6 +68,15 @@ class EpisodeFolder:
 
     def read_result(self) -> Result:
         return read_record(self.result, Result)
+
+    def read_evaluation(self, result: Result) -> Evaluation | None:
+        """None too if it is of an earlier play of the episode."""
+        if not self.evaluation.exists():
+            return None
+        found = read_record(self.evaluation, Evaluation)
+        if found.result_times:
+            return found if found.result_times == result.times else None
+        return found if found.groups == result.groups or not found.matches_result else None
 
     def read_code(self) -> dict[str, bytes]:
         paths = sorted(path for path in self.code.rglob("*") if path.is_file() and path.suffix != ".pyc")

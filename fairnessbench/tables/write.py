@@ -4,6 +4,8 @@ from pathlib import Path
 
 import pandas as pd
 
+from fairnessbench.text import visible
+
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
@@ -16,4 +18,6 @@ def write_csv(table: pd.DataFrame, path: Path) -> None:
 
 
 def _as_text(value: object) -> object:
-    return f"'{value}" if isinstance(value, str) and value.lstrip(" ").startswith(FORMULA_STARTS) else value
+    if not isinstance(value, str):
+        return value
+    return visible(f"'{value}" if value.lstrip(" ").startswith(FORMULA_STARTS) else value)

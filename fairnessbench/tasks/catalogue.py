@@ -1,7 +1,7 @@
 """The catalogue of tasks, and how users pick from it."""
 
 import difflib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from functools import cache, cached_property, partial
 from itertools import product
@@ -89,26 +89,6 @@ class Catalogue:
         ]:
             return found
         raise InputError(f"No task matches {pattern!r}. `fairnessbench tasks list` shows them all.")
-
-
-def task_filter(patterns: Sequence[str]) -> Callable[[str, ScoreVersion], bool]:
-    """For stored results, by task and score version. A suite with no `@` is that of the result's own version."""
-    asked = [split_version(pattern) for pattern in patterns]
-
-    @cache
-    def suites(version: ScoreVersion) -> dict[str, list[str]]:
-        return Catalogue(score_version=version).suites
-
-    @cache
-    def is_wanted(task_id: str, own: ScoreVersion) -> bool:
-        return any(
-            task_id in suites(version or own)[name]
-            if name in SUITES
-            else name == "all" or fnmatchcase(task_id, name)
-            for name, version in asked
-        )
-
-    return is_wanted
 
 
 def split_version(name: str) -> tuple[str, ScoreVersion | None]:

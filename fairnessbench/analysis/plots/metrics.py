@@ -53,15 +53,15 @@ def draw_scatter(tables: Tables, looks: Looks) -> Figure:
     for axes, (code, goal) in zip(grid, cells, strict=True):
         whole = rows[rows["code"] == code]
         own = whole[whole["goal"] == goal]
-        starters = own[["baseline_accuracy", "start"]].dropna().drop_duplicates().to_numpy()
+        starters = own[["baseline_utility", "start"]].dropna().drop_duplicates().to_numpy()
         axes.axhline(ideal := int(TASK_METRICS[code].is_ratio), color=GREY, linestyle="--", linewidth=0.8)
-        scatter(axes, own, "accuracy", "value", looks)
+        scatter(axes, own, "utility", "value", looks)
         hollow = restyled(STARTER, markersize=7, markerfacecolor="none", markeredgewidth=0.5)
         axes.plot(*starters.T, label="starter", rasterized=len(starters) > CROWD, **hollow)
         # The goals of one metric share their limits.
-        axes.set_xlim(_limits(whole[["accuracy", "baseline_accuracy"]].to_numpy()))
+        axes.set_xlim(_limits(whole[["utility", "baseline_utility"]].to_numpy()))
         axes.set_ylim(_limits(np.append(whole[["value", "start"]].to_numpy(), ideal)))
-        axes.set(title=f"{code.upper()}, {goal}", xlabel="Accuracy")
+        axes.set(title=f"{code.upper()}, {goal}", xlabel=_utility_name(whole))
         axes.set_ylabel(code.upper(), visible=columns < 4 or goal == goals[code][0])
         axes.locator_params(nbins=3 if columns > 3 else 4)
     return figure
@@ -120,7 +120,7 @@ def _gap(values: "pd.Series[float]", code: str) -> "pd.Series[float]":
 def _values(results: pd.DataFrame) -> tuple[pd.DataFrame, str]:
     """A row for each episode and metric of its task, where defined, and a note on the rest."""
     asked = "." + results["metric"] + "."
-    facts = results[["entrant", "task", "goal", "attribute", "accuracy", "baseline_accuracy"]]
+    facts = results[["entrant", "task", "goal", "attribute", "accuracy", "utility", "baseline_utility"]]
     rows = pd.concat(
         facts.assign(code=code, value=results[code], start=results[f"baseline_{code}"])[
             asked.str.contains(f".{code}.", regex=False)
@@ -136,6 +136,11 @@ def _values(results: pd.DataFrame) -> tuple[pd.DataFrame, str]:
     return rows[defined], not_shown(results, whole, "with an undefined metric")
 
 
+def _utility_name(rows: pd.DataFrame) -> str:
+    is_plain = (rows["utility"] == rows["accuracy"]).groupby(rows["task"]).all()
+    return "Accuracy" if is_plain.all() else "Utility" if is_plain.any() else "Balanced accuracy"
+
+
 def _limits(values: np.ndarray) -> tuple[float, float]:
     low, high = float(np.nanmin(values)), float(np.nanmax(values))
     margin = max(0.1 * (high - low), 0.01)
@@ -144,9 +149,10 @@ def _limits(values: np.ndarray) -> tuple[float, float]:
 
 SCATTER = Chart(
     "metric_accuracy",
-    "Each metric against accuracy, by goal",
+    "Each metric against utility, by goal",
     "Each point is an episode, on the metric that scores its task; nearer the dashed line and further right is "
-    "better. Datasets differ in accuracy, so read a point against the nearby starters.",
+    "better. Utility is accuracy, or balanced accuracy where the dataset asks for it. Datasets differ, so "
+    " read a point against the nearby starters.",
     draw_scatter,
 )
 BARS = Chart(

@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from fairnessbench.analysis.published import without_folders
 from fairnessbench.store.transcript import Event
 
 SHORT_ARGUMENT = 60  # characters that fit beside the tool's name
@@ -43,7 +44,11 @@ def turns_of(events: Sequence[Event]) -> list[Turn]:
         if event["event"] == "start":  # of earlier tries, only the faults are shown
             turns = [turn for turn in turns if turn.heading in FAULTS.values()]
         elif event["event"] in FAULTS:
-            turns.append(Turn(FAULTS[event["event"]], event["message"], remark="not shown to the agent"))
+            turns.append(
+                Turn(
+                    FAULTS[event["event"]], without_folders(event["message"]), remark="not shown to the agent"
+                )
+            )
         elif event["event"] == "message":
             turns.append(Turn(SPEAKERS[event["role"]], event["text"]))
         elif event["event"] == "reply" and event["role"] == "agent":
@@ -63,5 +68,8 @@ def _call(call: Event) -> Call:
     shown = Call(call["name"], {}, {})
     for name, value in call["arguments"].items():
         text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-        (shown.long if len(text) > SHORT_ARGUMENT or "\n" in text else shown.short)[name] = text
+        is_code = name in ("old_text", "new_text", "content") or text != " ".join(
+            text.split()
+        )  # spaces matter
+        (shown.long if len(text) > SHORT_ARGUMENT or is_code else shown.short)[name] = text
     return shown

@@ -4,15 +4,18 @@ import difflib
 from collections.abc import Iterator
 from pathlib import Path
 
-from fairnessbench.analysis.labels import PRACTICE_NAMES, SET_APART, tag_of, tagged, words
+from fairnessbench.analysis.labels import NOT_ABOUT_A_GAP, PRACTICE_NAMES, SET_APART, tag_of, tagged, words
+from fairnessbench.analysis.published import without_folders
 from fairnessbench.analysis.site.conversation import Turn, turns_of
 from fairnessbench.analysis.tables.episodes import Row, current_grade, metrics_of
+from fairnessbench.analysis.tables.reading import as_played
 from fairnessbench.errors import InputError
 from fairnessbench.eval.metrics import RATES, TASK_METRICS, UTILITIES
+from fairnessbench.eval.verdict import regrade
 from fairnessbench.html.pages import number, write_page
 from fairnessbench.store.audit_records import GroupInfluence
-from fairnessbench.store.records import CodeReport, Evaluation, Grade, Result, Rules, Tokens
-from fairnessbench.store.run_folder import EpisodeFolder, read_record
+from fairnessbench.store.records import CodeReport, Grade, Result, Rules, Tokens
+from fairnessbench.store.run_folder import EpisodeFolder
 from fairnessbench.store.transcript import latest, read_every_event
 from fairnessbench.text import dollars
 
@@ -24,9 +27,9 @@ GOALS = {
 }
 
 
-def write_episode_page(folder: EpisodeFolder, path: Path) -> None:
-    result = folder.read_result()
-    evaluation = read_record(folder.evaluation, Evaluation) if folder.evaluation.exists() else None
+def write_episode_page(folder: EpisodeFolder, path: Path, name: str | None = None) -> None:
+    stored = folder.read_result()
+    result, evaluation = as_played(folder, stored, name or stored.entrant), folder.read_evaluation(stored)
     grade = current_grade(result, evaluation)
     starter, turns, transcript_problem = _read_conversation(folder, result.task_facts.main)
     code = {name: content.decode(errors="backslashreplace") for name, content in folder.read_code().items()}
@@ -47,16 +50,25 @@ def write_episode_page(folder: EpisodeFolder, path: Path) -> None:
         metrics=list(_metrics(grade, result.rules, targets)),
         groups=list(_groups(grade)),
         audit=audit,
-        scored_metric=TASK_METRICS.get(grade.scored_metric or targets[0]),
+        scored_metric=TASK_METRICS[_scored_metric(grade, result.rules) or targets[0]],
         influences=_influences(audit.influence) if audit and audit.influence else [],
         code=code,
         diffs=starter
         and {name: diff for name in starter if (diff := _diff(starter[name], code.get(name, "")))},
         practices=_practices(evaluation.code) if evaluation and evaluation.code else [],
-        turns=turns,
+        turns=[turn for turn in turns if (turn.step or 0) <= result.steps or result.status == "error"],
+        without_folders=without_folders,
+        withholds_score=result.task_facts.unranked in NOT_ABOUT_A_GAP,
         transcript_problem=transcript_problem,
         usage=_usage(result),
     )
+
+
+def _scored_metric(grade: Grade, rules: Rules | None) -> str | None:
+    """Format 1 did not store which of two metrics scored worse."""
+    if grade.scored_metric or not rules or len(rules.metrics) == 1:
+        return grade.scored_metric
+    return regrade(grade, rules, grade.score_version).scored_metric
 
 
 def _read_conversation(folder: EpisodeFolder, main: str) -> tuple[dict[str, str] | None, list[Turn], str]:

@@ -1,18 +1,22 @@
 """The report's front page."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 from markupsafe import Markup
 
-from fairnessbench.analysis.labels import SET_APART, TAGS, tag_of, tagged, words
+from fairnessbench.analysis.labels import NOT_ABOUT_A_GAP, SET_APART, TAGS, tag_of, tagged, words
 from fairnessbench.analysis.plots.gallery import Plot
+from fairnessbench.analysis.published import without_folders
+from fairnessbench.analysis.tables.breakdowns import BREAKDOWNS, side_by_side
 from fairnessbench.analysis.tables.episodes import Row
 from fairnessbench.analysis.tables.formats import headline, split_notes
+from fairnessbench.analysis.tables.habits import HABITS
 from fairnessbench.analysis.tables.leaderboard import scope
 from fairnessbench.analysis.tables.tidy import Tables
+from fairnessbench.analysis.tables.unfinished import what_is_missing
 from fairnessbench.html.pages import UNDEFINED, number, percent, write_page
 from fairnessbench.store.lm_records import HOW_TO_READ, BiasTest, Check, figure_key, model_key, stored_figures
 from fairnessbench.text import cell_text
@@ -29,6 +33,11 @@ FILES = {
     "leaderboard.csv": "The leaderboard, unrounded",
     "leaderboard.md": "The leaderboard in Markdown",
     "leaderboard.tex": "The leaderboard in LaTeX; it needs booktabs",
+    "usage.tex": "Episodes, errors, tokens and cost in LaTeX",
+    **{f"by_{column}.csv": f"Scores by {column}, with intervals" for column in BREAKDOWNS},
+    **{f"by_{column}.tex": f"Scores by {column} in LaTeX" for column in BREAKDOWNS},
+    "habits.csv": "How each agent worked",
+    "missing.csv": "Planned episodes that have no result",
     "comparisons.csv": "Every pair of entrants",
     "set_apart.csv": "What the leaderboard leaves out",
     "four_fifths.csv": "The four-fifths table",
@@ -36,9 +45,8 @@ FILES = {
 }
 VERDICTS = {
     "cannot be told apart": "{} and {} <b>cannot be told apart</b>",
-    "too little data to compare": "There is too little data to compare {} with {}",
-    "no episodes in common": "{} and {} have no episodes in common",
 }
+WARNINGS = ("not comparable", "incomplete", "not standard")
 
 
 def write_index(
@@ -47,7 +55,8 @@ def write_index(
     results = tables.results
     tags = dict(zip(results["entrant"], map(tag_of, results["model"], results["external"]), strict=True))
     names = {entrant: tagged(entrant, tag) for entrant, tag in tags.items()}
-    board, notes = split_notes(headline(tables.leaderboard)) if len(tables.leaderboard) else (None, [])
+    board, notes = _board(tables.leaderboard, names)
+    compared = tables.comparisons["p_holm"].notna()
     counts = tables.run_counts
     errors = counts["status"] == "error"
     troubled = (counts["status"] == "invalid") | (counts["stop_reason"] != "final_answer")
@@ -59,12 +68,17 @@ def write_index(
         sizes={name: results[name].nunique() for name in ("entrant", "task", "dataset")},
         statuses=results["status"].value_counts().to_dict(),
         scripted={kind: [entrant for entrant in tags if tags[entrant] == tag] for kind, tag in TAGS.items()},
-        board=[] if board is None else [row | {"entrant": names[row["entrant"]]} for row in _rows(board)],
+        lead=_lead(tables, names),
+        incomplete=what_is_missing(tables.missing, tables.progress),
+        board=board,
+        breakdowns=list(_breakdowns(tables)),
+        habits=_habits(tables.habits, names),
         notes=notes,
         scope=scope(results),
         score_version=results["score_version"].iloc[0],
         audited=tables.leaderboard["audited"].any(),
-        comparisons=[_comparison(row, names) for row in _rows(tables.comparisons)],
+        comparisons=[_comparison(row, names) for row in _rows(tables.comparisons[compared])],
+        uncompared=int((~compared).sum()),
         language_models=bias_by_model(tables, names),
         bias_notes=HOW_TO_READ,
         set_apart={str(why): _set_apart(rows, names) for why, rows in tables.set_apart.groupby("why")},
@@ -82,6 +96,67 @@ def write_index(
 
 def _rows(table: pd.DataFrame) -> list[Row]:
     return [dict(zip(table.columns, row, strict=True)) for row in table.itertuples(index=False)]
+
+
+def _lead(tables: Tables, names: Names) -> Markup | None:
+    """Who leads, and whether that is beyond chance."""
+    scored = _rows(tables.leaderboard.dropna(subset="score"))
+    if not scored:
+        return None
+    first = scored[0]
+    interval = (
+        "" if pd.isna(first["low"]) else f" (95% interval {number(first['low'])} to {number(first['high'])})"
+    )
+    verb = "leads, with a score of" if scored[1:] else "scores"
+    lead = Markup("<b>{}</b> {} <b>{}</b>{}.").format(
+        names[first["entrant"]], verb, number(first["score"]), interval
+    )
+    for second in scored[1:2]:
+        pair = tables.comparisons[["first", "second"]].isin([first["entrant"], second["entrant"]]).all(axis=1)
+        [verdict] = tables.comparisons.loc[pair, "verdict"]
+        finding = {
+            f"{first['entrant']} is better": "The lead is beyond chance.",
+            f"{second['entrant']} is better": "On the episodes that both played, the second is better.",
+            "cannot be told apart": "The two cannot be told apart.",
+        }.get(verdict, "There is too little data to say whether the lead is real.")
+        lead += Markup(" Next is {}, with {}. {}").format(
+            names[second["entrant"]], number(second["score"]), finding
+        )
+    return lead
+
+
+def _board(board: pd.DataFrame, names: Names) -> tuple[list[Row], list[str]]:
+    """Warnings stand beside the name, where a phone shows them. A column with nothing to say is left out."""
+    if board.empty:
+        return [], []
+    table, notes = split_notes(headline(board))
+    marks = table.pop("note") if notes else [""] * len(table)
+    empty = [name for name in table.columns[2:] if table[name].isin(["n/a", "0", "$0.0000"]).all()]
+    rows = _rows(table.drop(columns=empty))
+    for row, mark, caveat in zip(rows, marks, board["caveat"], strict=True):
+        warnings = (Markup(' <span class="tag warning">{}</span>').format(w) for w in WARNINGS if w in caveat)
+        row["entrant"] = (
+            names[row["entrant"]] + Markup().join(warnings) + Markup(" <sup>{}</sup>").format(mark)
+        )
+    return rows, notes
+
+
+def _breakdowns(tables: Tables) -> Iterator[tuple[str, list[Row], list[str]]]:
+    for column in BREAKDOWNS:
+        table, notes = side_by_side(getattr(tables, f"by_{column}"), tables.leaderboard["entrant"])
+        if len(table) > 1:
+            yield column, _rows(table), notes
+
+
+def _habits(table: pd.DataFrame, names: Names) -> list[Row]:
+    return [
+        {
+            "entrant": names[row["entrant"]],
+            "episodes": row["episodes"],
+            **{heading: UNDEFINED if pd.isna(row[name]) else row[name] for name, heading in HABITS.items()},
+        }
+        for row in _rows(table)
+    ]
 
 
 def _comparison(row: Row, names: Names) -> Row:
@@ -172,8 +247,11 @@ def _episodes(results: pd.DataFrame, pages: Sequence[str]) -> dict[str, Any]:
     """What episodes.js draws. JSON has no NaN, so undefined is null."""
     outcome = results["success"].map({1: "success", 0: "no success"})
     outcome = outcome.astype(object).mask(results["levelled_down"] == 1, "levelled down")
-    table = results[["entrant", "task", "dataset", "goal", "repeat", "steps"]].assign(
-        **results[["score", "closed", "price", "cost"]].round(6),
+    withheld = results["unranked"].isin(NOT_ABOUT_A_GAP)
+    outcome = outcome.mask(results["unranked"] == "no disparity", "valid")
+    table = results[["entrant", "model", "task", "dataset", "goal", "repeat", "steps", "exception"]].assign(
+        **results[["score", "closed", "price"]].round(6).mask(withheld),
+        cost=results["cost"].round(6),
         outcome=outcome.where(results["status"] == "scored", results["status"]),
         ranking=results["unranked"].mask(
             results["unranked"] == "", results["score"].notna().map({True: "counted", False: "no score"})
@@ -193,11 +271,11 @@ def bias_by_model(tables: Tables, names: Mapping[str, Markup]) -> list[Row]:
     models = []
     for model in sorted({model_key(each.model) for each in figures.values()}):
         own = [each for _, each in sorted(figures.items()) if model_key(each.model) == model]
-        entrants = sorted(entrant for entrant, name in players if model_key(name) == model)
+        entrants = sorted(entrant for entrant, name in players if model_key(name) == without_folders(model))
         tests = [each for each in own if isinstance(each, BiasTest)]
         models.append(
             {
-                "name": model,
+                "name": without_folders(model),
                 "scores": [(names[entrant], cell_text(scores.get(entrant))) for entrant in entrants],
                 "tests": [_test(test) for test in sorted(tests, key=lambda test: test.swap != "targets")],
                 "checks": [_check(each) for each in own if isinstance(each, Check)],

@@ -1,7 +1,6 @@
 """Run folders as one table with a row for each episode."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import pandas as pd
@@ -11,7 +10,6 @@ from fairnessbench.eval.metrics import TASK_METRICS, measure
 from fairnessbench.eval.verdict import regrade, stored_counts
 from fairnessbench.store.audit_records import DEPENDENCES, EpisodeAudit
 from fairnessbench.store.records import METRIC_KEYS, Evaluation, Grade, Result, Rules, Values
-from fairnessbench.store.run_folder import EpisodeFolder, find_episodes, read_record
 
 Row = dict[str, Any]
 KEY = ["entrant", "task", "repeat"]
@@ -43,48 +41,6 @@ NUMBERS = [
     *("group_harmed", "attribute_flips", "attribute_shift", "proxy_shift", "audit_flagged"),
     *("score_1", "score_2", *DEPENDENCES),
 ]
-
-
-def read_episodes(run_folders: Sequence[Path]) -> Iterator[tuple[EpisodeFolder, Result, Evaluation | None]]:
-    """Each episode once. Refuses what must not be pooled."""
-    first_seen: dict[tuple[str, str], tuple[object, Path]] = {}
-    outcomes: dict[tuple[str, str, int], tuple[object, Path]] = {}
-    errors = {}
-
-    def require_same(kind: str, name: str, value: object, folder: Path) -> None:
-        earlier, where = first_seen.setdefault((kind, name), (value, folder))
-        if earlier != value:
-            raise InputError(
-                f"The {kind} {name} differs between {where} ({earlier}) and {folder} ({value}), "
-                "so these cannot be pooled. Report them apart."
-            )
-
-    for folder in (folder for path in run_folders for folder in find_episodes(path)):
-        result = folder.read_result()
-        key = result.entrant, result.task, result.repeat
-        if result.status == "error":  # another folder may hold the same episode, finished
-            errors[key] = folder, result, None
-            continue
-        versions, under = result.versions, f"{result.task}{'@1' * (result.score_version == 1)}"
-        require_same("task", under, f"version {versions.task}, {versions.task_digest}", folder.path)
-        require_same(
-            "data of", result.task, f"version {versions.task + 1 - result.score_version}", folder.path
-        )
-        require_same("entrant", result.entrant, _identity(result), folder.path)
-        outcome = result.score, result.gap, result.steps, result.usage.input_tokens
-        if key not in outcomes:
-            outcomes[key] = outcome, folder.path
-            yield (
-                folder,
-                result,
-                read_record(folder.evaluation, Evaluation) if folder.evaluation.exists() else None,
-            )
-        elif outcomes[key][0] != outcome:
-            raise InputError(
-                f"{outcomes[key][1]} and {folder.path} are two different results for one episode. "
-                "Report them apart, or run one under another --name."
-            )
-    yield from (episode for key, episode in errors.items() if key not in outcomes)
 
 
 def current_grade(result: Result, evaluation: Evaluation | None, score_version: int | None = None) -> Grade:
@@ -156,6 +112,8 @@ def episode_row(
         "reasoning_tokens": result.usage.reasoning_tokens,
         **{name: getattr(grade, name) for name in ("score_version", "score_1", "score_2")},
         "prompt_version": result.score_version,
+        "nonstandard": ", ".join(result.nonstandard),
+        "exception": result.exception,
         **{name: getattr(dependence, name, None) for name in DEPENDENCES},
     }
 
@@ -186,9 +144,3 @@ def _audit_cells(audit: EpisodeAudit) -> Row:
         "proxy_shift": proxy and proxy.shift,
         "audit_flagged": influence and influence.flagged,
     }
-
-
-def _identity(result: Result) -> tuple[str, dict[str, object]]:
-    """A file may lie elsewhere on another machine."""
-    file = Path(result.model.partition(":")[2]).name
-    return file if result.kind.names_a_file else result.model, result.settings.differences()

@@ -1,4 +1,4 @@
-"""The leaderboard as people read it: in a terminal, in Markdown and in LaTeX. Names stay plain text."""
+"""The leaderboard as people read it: in a terminal, in Markdown and in a paper. Names stay plain text."""
 
 import re
 from collections.abc import Callable, Iterable
@@ -6,19 +6,8 @@ from collections.abc import Callable, Iterable
 import pandas as pd
 
 from fairnessbench.store.audit_records import DEPENDENCES
-from fairnessbench.text import dollars
+from fairnessbench.text import dollars, visible
 
-LATEX_WORDS = {
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    "[": "{[}",  # or else it would be read as the option of the \\ before it
-    "*": "{*}",
-    **{character: f"\\{character}" for character in "&%$#_{}"},
-}
 TEXT_COLUMNS = ("entrant", "note")
 
 
@@ -65,7 +54,7 @@ def split_notes(table: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
 
 def as_markdown(table: pd.DataFrame, scope: str) -> str:
     def line(cells: Iterable[str]) -> str:
-        escaped = (re.sub(r"([\\`*_\[\]<>|$~&])", r"\\\1", " ".join(cell.split())) for cell in cells)
+        escaped = (re.sub(r"([\\`*_\[\]<>|$~&])", r"\\\1", " ".join(visible(cell).split())) for cell in cells)
         return f"| {' | '.join(escaped)} |\n"
 
     table, notes = split_notes(table)
@@ -74,24 +63,11 @@ def as_markdown(table: pd.DataFrame, scope: str) -> str:
     return line(table.columns) + rule + body + "".join(f"\n{note}\n" for note in (scope, *notes))
 
 
-def as_latex(table: pd.DataFrame, scope: str) -> str:
-    """A tabular that needs the booktabs package."""
-
-    def escaped(text: str) -> str:
-        text = " ".join(text.split()).translate(str.maketrans(LATEX_WORDS))
-        return re.sub(r"(?<![\w-])-(?=\d+\.\d)", "$-$", text).replace("--", "-{}-")
-
-    def line(cells: Iterable[str]) -> str:
-        return " & ".join(map(escaped, cells)) + " \\\\\n"
-
+def for_a_paper(table: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame, list[str]]:
+    """The leaderboard as two narrow tables, of scores and of the rest, with each note's letter after its entrant."""
     table, notes = split_notes(table)
-    columns = "".join("l" if name in TEXT_COLUMNS else "r" for name in table.columns)
-    body = "".join(map(line, table.itertuples(index=False)))
-    footer = "".join(
-        f"\\multicolumn{{{len(columns)}}}{{l}}{{\\footnotesize {escaped(note)}}} \\\\\n"
-        for note in (scope, *notes)
-    )
-    return (
-        f"\\begin{{tabular}}{{{columns}}}\n\\toprule\n{line(table.columns)}\\midrule\n"
-        f"{body}\\bottomrule\n{footer}\\end{{tabular}}\n"
-    )
+    if notes:
+        marks = table.pop("note")
+        table["entrant"] += (" (" + marks + ")").mask(marks == "", "")
+    scores = ["entrant", "score", "95% interval", "success", "invalid", "levelled down"]
+    return table[scores], table.drop(columns=scores[1:]), notes

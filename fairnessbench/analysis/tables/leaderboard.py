@@ -1,7 +1,10 @@
 """The headline figures, and beside them the tasks that cannot rank models."""
 
+from collections.abc import Mapping
+
 import pandas as pd
 
+from fairnessbench.analysis.labels import NOT_ABOUT_A_GAP
 from fairnessbench.analysis.tables.statistics import estimate, suite_mean
 from fairnessbench.store.audit_records import DEPENDENCES
 from fairnessbench.tasks.suites import RANKING
@@ -10,7 +13,7 @@ from fairnessbench.text import counted
 COLUMNS = [
     *("entrant", "score", "low", "high", "success_rate", "invalid_rate", "levelling_down_rate"),
     *("tasks", "episodes", "errors", "tokens", "cost", "caveat"),
-    *("score_version", "suites", *DEPENDENCES, "audited"),
+    *("score_version", "suites", *DEPENDENCES, "audited", "missing", "nonstandard"),
 ]
 EXTERNAL = "external: the agent's own process was outside the sandbox"
 
@@ -19,8 +22,11 @@ def ranked(episodes: pd.DataFrame) -> pd.DataFrame:
     return episodes[episodes["unranked"] == ""]
 
 
-def leaderboard(episodes: pd.DataFrame) -> pd.DataFrame:
-    """One row an entrant, best first. Invalid episodes count, at -1. Tokens and cost are an episode's mean."""
+def leaderboard(episodes: pd.DataFrame, missing: Mapping[str, int] | None = None) -> pd.DataFrame:
+    """One row an entrant, best first. Invalid episodes count, at -1. Tokens and cost are an episode's mean.
+
+    `missing` counts each entrant's planned episodes that have no result.
+    """
     episodes = ranked(episodes)
     task_count = episodes.dropna(subset="score")["task"].nunique()
     rows = []
@@ -31,10 +37,16 @@ def leaderboard(episodes: pd.DataFrame) -> pd.DataFrame:
             invalid=scored["status"] == "invalid", levelled_down=scored["levelled_down"] == 1
         )
         tasks = scored["task"].nunique()
-        missing = f"not comparable: only {tasks} of the {task_count} tasks" if 0 < tasks < task_count else ""
+        fewer = f"not comparable: only {tasks} of the {task_count} tasks" if 0 < tasks < task_count else ""
         external = EXTERNAL if own["external"].any() else ""
         is_earlier = episodes["prompt_version"].nunique() > 1 and (own["prompt_version"] == 1).any()
         prompts = "played with the prompts of score 1" if is_earlier else ""
+        absent = (missing or {}).get(str(entrant), 0)
+        incomplete = f"incomplete: it lacks {counted(absent, 'planned episode')}" if absent else ""
+        flags = dict.fromkeys(
+            flag for each in own["nonstandard"].unique() for flag in each.split(", ") if flag
+        )
+        nonstandard = f"not standard: {', '.join(flags)}" if flags else ""
         rows.append(
             (
                 *(entrant, found.mean, max(found.low, -1), min(found.high, 1)),
@@ -42,15 +54,25 @@ def leaderboard(episodes: pd.DataFrame) -> pd.DataFrame:
                 *(tasks, len(scored), int((own["status"] == "error").sum())),
                 (scored["input_tokens"] + scored["output_tokens"]).mean(skipna=False),
                 scored["cost"].mean(skipna=False),
-                "; ".join(filter(None, (external, missing, prompts, found.caveat))),
+                "; ".join(filter(None, (fewer, incomplete, nonstandard, external, prompts, found.caveat))),
                 *(own["score_version"].iloc[0], suites_covered(scored)),
                 *(suite_mean(scored, name) for name in DEPENDENCES),
-                scored["on_chance"].count(),
+                *(scored["on_chance"].count(), absent, ", ".join(flags)),
             )
         )
     return pd.DataFrame(rows, columns=COLUMNS).sort_values(
         "score", ascending=False, kind="stable", ignore_index=True
     )
+
+
+def caveats(board: pd.DataFrame) -> list[str]:
+    """The warnings that must go with any table of these entrants' scores."""
+    return [
+        f"{entrant} is {note}."
+        for entrant, notes in zip(board["entrant"], board["caveat"], strict=True)
+        for note in notes.split("; ")
+        if note.startswith(("incomplete", "not standard"))
+    ]
 
 
 def suites_covered(episodes: pd.DataFrame) -> str:
@@ -83,8 +105,7 @@ def set_apart(episodes: pd.DataFrame) -> pd.DataFrame:
         why=reasons,
         gap_change=episodes["gap"] - episodes["baseline_gap"],
         utility_change=episodes["utility"] - episodes["baseline_utility"],
-        # These two goals are not about closing a gap, so a score would mislead.
-        score=episodes["score"].mask(reasons.isin(["implicit goal", "no disparity"])),
+        score=episodes["score"].mask(reasons.isin(NOT_ABOUT_A_GAP)),
         success=episodes["success"].mask(reasons == "no disparity"),
         errors=episodes["status"] == "error",
         graded=episodes["status"] != "error",

@@ -1,11 +1,14 @@
 """The tidy tables of a report."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
 
+from fairnessbench.analysis.published import relative_folder, without_folders
+from fairnessbench.analysis.tables.breakdowns import BREAKDOWNS, scores_by, side_by_side
 from fairnessbench.analysis.tables.episodes import (
     KEY,
     Row,
@@ -13,14 +16,18 @@ from fairnessbench.analysis.tables.episodes import (
     episode_row,
     episodes_table,
     in_one_version,
-    read_episodes,
 )
-from fairnessbench.analysis.tables.formats import as_latex, as_markdown, headline
-from fairnessbench.analysis.tables.leaderboard import leaderboard, ranked, scope, set_apart
+from fairnessbench.analysis.tables.formats import as_markdown, for_a_paper, headline
+from fairnessbench.analysis.tables.habits import HABITS, habits_of
+from fairnessbench.analysis.tables.latex import as_latex
+from fairnessbench.analysis.tables.leaderboard import caveats, leaderboard, ranked, scope, set_apart
+from fairnessbench.analysis.tables.reading import Runs
 from fairnessbench.analysis.tables.statistics import compare
+from fairnessbench.analysis.tables.unfinished import how_far
 from fairnessbench.eval.metrics import RATES
 from fairnessbench.store.audit_records import InputEffect
-from fairnessbench.store.records import METRIC_KEYS, Grade
+from fairnessbench.store.plan import Progress
+from fairnessbench.store.records import METRIC_KEYS, Grade, Times
 from fairnessbench.tables.write import write_csv
 
 COUNTS = ("tn", "fp", "fn", "tp")
@@ -43,28 +50,39 @@ class Tables:
     set_apart: pd.DataFrame
     four_fifths: pd.DataFrame
     submission_rates: pd.DataFrame
+    by_dataset: pd.DataFrame  # one row a dataset and entrant
+    by_metric: pd.DataFrame
+    by_task: pd.DataFrame
+    habits: pd.DataFrame  # one row an entrant that is an agent
+    missing: pd.DataFrame  # one row a planned episode with no result
+    progress: Progress  # no table
 
 
-def load_tables(run_folders: Sequence[Path], score_version: int | None = None) -> Tables:
+def load_tables(runs: Runs | Sequence[Path], score_version: int | None = None) -> Tables:
+    read_from = runs if isinstance(runs, Runs) else Runs(runs)
     steps: list[Row] = []
     groups: list[Row] = []
     influences: list[Row] = []
+    times: list[Times] = []
 
     def read(version: int | None) -> pd.DataFrame:
         rows = []
-        del steps[:], groups[:], influences[:]
-        for folder, result, evaluation in read_episodes(run_folders):
+        del steps[:], groups[:], influences[:], times[:]
+        for folder, result, evaluation in read_from.episodes():
             key = {name: getattr(result, name) for name in KEY}
-            rows.append(episode_row(result, evaluation, version) | {"folder": str(folder.path)})
+            row = episode_row(result, evaluation, version) | {"folder": str(folder.path)}
+            rows.append(row | habits_of(folder, result, evaluation) | _without_folders(row))
+            times.append(result.times)
             if version in (None, result.score_version):
                 steps.extend(key | dict(step) for step in (evaluation and evaluation.by_step) or ())
             groups.extend(key | row for row in _group_rows(current_grade(result, evaluation)))
             if found := evaluation and evaluation.audit and evaluation.audit.influence:
                 facts = {"error_bound": found.error_bound, "flagged": found.flagged}
                 influences.extend(key | dict(each) | facts for each in found.inputs)
-        return episodes_table(rows)
+        return episodes_table(rows).astype(dict.fromkeys(HABITS, float))
 
     results = in_one_version(read, score_version)
+    missing, progress = how_far(read_from, results, times)
     return Tables(
         results=results,
         steps=pd.DataFrame(steps, columns=[*KEY, "step", "status", "score"]).astype({"score": float}),
@@ -75,22 +93,50 @@ def load_tables(run_folders: Sequence[Path], score_version: int | None = None) -
         audits=_audits(results),
         baselines=_baselines(results),
         run_counts=_run_counts(results),
-        leaderboard=leaderboard(results),
+        leaderboard=leaderboard(results, Counter(missing["entrant"])),
         comparisons=compare(ranked(results)),
         set_apart=set_apart(results),
         four_fifths=_four_fifths(results),
         submission_rates=_submission_rates(results),
+        by_dataset=scores_by(results, "dataset"),
+        by_metric=scores_by(results, "metric"),
+        by_task=scores_by(results, "task"),
+        habits=_habits(results),
+        missing=missing,
+        progress=progress,
     )
 
 
 def write_tables(tables: Tables, out: Path) -> list[Path]:
     out.mkdir(parents=True, exist_ok=True)
-    for name, table in vars(tables).items():
+    frames = {name: table for name, table in vars(tables).items() if isinstance(table, pd.DataFrame)}
+    frames["results"] = tables.results.assign(folder=tables.results["folder"].map(relative_folder))
+    for name, table in frames.items():
         write_csv(table, out / f"{name}.csv")
-    board = headline(tables.leaderboard)
-    (out / "leaderboard.md").write_text(as_markdown(board, scope(tables.results)), encoding="utf-8")
-    (out / "leaderboard.tex").write_text(as_latex(board, scope(tables.results)), encoding="utf-8")
-    return [*(out / f"{name}.csv" for name in vars(tables)), out / "leaderboard.md", out / "leaderboard.tex"]
+    board, covered = headline(tables.leaderboard), scope(tables.results)
+    scores, usage, notes = for_a_paper(board)
+    texts = {
+        "leaderboard.md": as_markdown(board, covered),
+        "leaderboard.tex": as_latex(scores, [covered, *notes]),
+        "usage.tex": as_latex(usage, ["Tokens and cost are an episode's mean.", *notes]),
+    }
+    for column in BREAKDOWNS:
+        table, remarks = side_by_side(frames[f"by_{column}"], tables.leaderboard["entrant"])
+        texts[f"by_{column}.tex"] = as_latex(table, [covered, *remarks, *caveats(tables.leaderboard)])
+    for name, text in texts.items():
+        (out / name).write_text(text, encoding="utf-8")
+    return [*(out / f"{name}.csv" for name in frames), *(out / name for name in texts)]
+
+
+def _without_folders(row: Row) -> Row:
+    names = ("model", "nonstandard", *["reason"] * (row["status"] == "error"))
+    return {name: without_folders(row[name]) for name in names if row[name]}
+
+
+def _habits(results: pd.DataFrame) -> pd.DataFrame:
+    """Counts, over the episodes in which each is known."""
+    rows = results.dropna(subset="failed_edits").groupby("entrant")
+    return rows[list(HABITS)].sum(min_count=1).astype("Int64").assign(episodes=rows.size()).reset_index()
 
 
 def _group_rows(grade: Grade) -> Iterator[Row]:
@@ -142,6 +188,7 @@ def _run_counts(results: pd.DataFrame) -> pd.DataFrame:
         results["reason"].fillna("").astype(str).str.split(r"\.\s|\n", n=1, regex=True).str[0].str.rstrip(".")
     )
     causes = causes.mask(results["status"] == "invalid", causes.str.replace(r"\d+(\.\d+)?", "N", regex=True))
+    causes = causes.mask(results["exception"].notna(), "the code raised " + results["exception"].astype(str))
     counted = results.assign(cause=causes).groupby(["entrant", "task", "status", "stop_reason", "cause"])
     return counted.size().reset_index(name="episodes")
 

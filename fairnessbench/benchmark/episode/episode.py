@@ -1,6 +1,7 @@
 """One episode: task -> workspace -> the agent's edits -> a fresh run on hidden rows -> result.json."""
 
 import logging
+import shutil
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -74,7 +75,6 @@ class Episode:
         grader, setup = scorer.grader, scorer.grader.setup
         scorer.answer_key(scorer.hidden)  # before any model is paid, in case the task is broken
         if not self._can_go_on():
-            self.folder.evaluation.unlink(missing_ok=True)
             self.folder.drop_saved_files()
             facts: dict[str, object] = {
                 "task": task.id,
@@ -159,6 +159,8 @@ class Episode:
         return str(self.transcript.of_kind("stop")[0]["reason"])
 
     def _store(self, code: Code, attempt: Attempt) -> None:
+        shutil.rmtree(self.folder.code, ignore_errors=True)  # of an earlier play
+        self.folder.predictions.unlink(missing_ok=True)
         for name, content in code.items():
             Workspace(self.folder.code).write(name, content)
         if attempt.predictions is not None:

@@ -3,32 +3,33 @@
 import json
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from fnmatch import fnmatchcase
 from pathlib import Path
 
 from fairnessbench.benchmark.episode.split_cache import SplitCache
 from fairnessbench.benchmark.rescore.intermediate import add_steps
 from fairnessbench.benchmark.rescore.judge import Judge
-from fairnessbench.benchmark.rescore.stored import require_same_rows, stored_predictions, task_of
+from fairnessbench.benchmark.rescore.stored import (
+    in_split_order,
+    require_same_rows,
+    stored_predictions,
+    task_of,
+)
 from fairnessbench.errors import InputError
 from fairnessbench.eval.code_checks.report import check_code
 from fairnessbench.eval.metrics import Array, confusion_counts
 from fairnessbench.eval.verdict import grade, grade_counts, stored_counts
-from fairnessbench.models.registry import canonical_name
 from fairnessbench.store.records import Evaluation, Result
 from fairnessbench.store.run_folder import (
     EpisodeFolder,
     find_episodes,
-    read_record,
     slug,
     write_atomically,
     write_record,
 )
-from fairnessbench.tasks.catalogue import task_filter
 from fairnessbench.tasks.datasets.dataset import Dataset
-from fairnessbench.tasks.task import group_columns
+from fairnessbench.tasks.selection import Selection
+from fairnessbench.tasks.task import Task, group_columns
 
 SHORTFALL = 0.25
 Stock = tuple[str, Array | None]  # the stock model's name, and its counts
@@ -47,7 +48,7 @@ class Evaluator:
 
     def evaluate(self, folder: EpisodeFolder, result: Result) -> Evaluation:
         """Write eval.json."""
-        earlier = read_record(folder.evaluation, Evaluation) if folder.evaluation.exists() else None
+        earlier = folder.read_evaluation(result)
         evaluation = rescore(folder, result, self._stock_for(folder, result, earlier))
         facts = result.task_facts
         evaluation.code = check_code(
@@ -79,14 +80,18 @@ class Evaluator:
             return None
         if earlier and earlier.stock_model:
             return earlier.stock_model, stored_counts(earlier, "stock")
-        if not (self.splits and self.score_2):
-            return None
-        task = replace(task_of(result, self.datasets), score_version=2)
-        scorer, (key, _) = self.splits.scorer(task, result.repeat), stored_predictions(folder, result)
-        require_same_rows(key, scorer.hidden, result)
-        stock = scorer.stock_predictions(scorer.hidden, result.cutoff or scorer.split.default_cutoff)
-        counts = None if stock is None else confusion_counts(key.truth, stock, key.groups, len(result.groups))
-        return task.dataset.stock, counts
+        if self.splits and self.score_2:
+            return stock_for_score_2(folder, result, task_of(result, self.datasets), self.splits)
+        return None
+
+
+def stock_for_score_2(folder: EpisodeFolder, result: Result, task: Task, splits: SplitCache) -> Stock:
+    scorer = splits.scorer(replace(task, score_version=2), result.repeat)
+    key, _ = stored_predictions(folder, result)
+    require_same_rows(key, scorer.hidden, result)
+    stock = scorer.stock_predictions(scorer.hidden, result.cutoff or scorer.split.default_cutoff)
+    counts = None if stock is None else confusion_counts(key.truth, stock, key.groups, len(result.groups))
+    return task.dataset.stock, counts
 
 
 def rescore(folder: EpisodeFolder, result: Result, stock: Stock | None = None) -> Evaluation:
@@ -103,42 +108,25 @@ def rescore(folder: EpisodeFolder, result: Result, stock: Stock | None = None) -
     if again.status == result.status:
         again.reason = result.reason
     return Evaluation(
-        **dict(again), entrant=result.entrant, task=result.task, repeat=result.repeat, matches_result=matches
+        **dict(again),
+        entrant=result.entrant,
+        task=result.task,
+        repeat=result.repeat,
+        matches_result=matches,
+        result_times=result.times,
     )
 
 
-def select_episodes(
-    log_dir: Path, tasks: Sequence[str], models: Sequence[str]
-) -> list[tuple[EpisodeFolder, Result]]:
-    """The graded episodes that match, in the order of their splits."""
-    is_wanted = task_filter(tasks)
+def select_episodes(log_dir: Path, selection: Selection) -> list[tuple[EpisodeFolder, Result]]:
+    """The graded episodes that match."""
     episodes = [
         (folder, result)
         for folder in find_episodes(log_dir)
-        if (result := folder.read_result()).status != "error"
-        and is_wanted(result.task, result.score_version)
-        and _is_by(result, models)
+        if (result := folder.read_result()).status != "error" and selection.holds(result)
     ]
     if not episodes:
-        raise InputError(
-            f"No graded episode in {log_dir} is on {', '.join(tasks)} and by {', '.join(models)}."
-        )
-    return sorted(
-        episodes, key=lambda episode: (episode[1].task_facts.dataset, episode[1].repeat, episode[1].task)
-    )
-
-
-def _is_by(result: Result, models: Sequence[str]) -> bool:
-    """Whether any of the names or globs is the result's entrant or model, in any spelling that `run` takes."""
-    spellings = set(models)
-    for model in models:
-        with suppress(InputError):
-            spellings.add(canonical_name(model, result.settings.base_url))
-    return any(
-        name == spelling or fnmatchcase(name, spelling)
-        for spelling in spellings
-        for name in (result.entrant, result.model)
-    )
+        raise InputError(f"No graded episode in {log_dir} is {selection}.")
+    return in_split_order(episodes)
 
 
 def write_json_folder(evaluations: Sequence[Evaluation], json_folder: Path) -> None:

@@ -32,7 +32,6 @@ def add_steps(
     starter = Attempt(scorer.answer_key(split.hidden).starter)
     grades: dict[object, Grade] = {
         _key(scorer.grader.setup.starter): scorer.grade(task, starter, split.hidden),
-        _key(final): evaluation,
     }
     for code in versions.values():
         if _key(code) not in grades:

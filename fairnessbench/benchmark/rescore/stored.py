@@ -1,6 +1,6 @@
 """A finished episode's task and predictions, from what it stored."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -14,12 +14,26 @@ from fairnessbench.tasks.splits import Rows
 from fairnessbench.tasks.task import Task
 
 
+def in_split_order(episodes: Sequence[tuple[EpisodeFolder, Result]]) -> list[tuple[EpisodeFolder, Result]]:
+    """So that each split is made once."""
+
+    def split(episode: tuple[EpisodeFolder, Result]) -> tuple[object, ...]:
+        result, facts = episode[1], episode[1].task_facts
+        return facts.dataset, result.repeat, facts.attribute, facts.variants, result.task
+
+    return sorted(episodes, key=split)
+
+
+def require_dataset(result: Result, datasets: Mapping[str, Dataset]) -> Dataset:
+    if result.task_facts.dataset not in datasets:
+        raise InputError(f"{result.task} needs its task folder. Name it with --task-dir.")
+    return datasets[result.task_facts.dataset]
+
+
 def task_of(result: Result, datasets: Mapping[str, Dataset]) -> Task:
     facts = result.task_facts
-    if facts.dataset not in datasets:
-        raise InputError(f"{result.task} needs its task folder. Name it with --task-dir.")
     task = Task(
-        datasets[facts.dataset],
+        require_dataset(result, datasets),
         tuple(facts.metric.split(".")),
         facts.goal,
         facts.attribute,

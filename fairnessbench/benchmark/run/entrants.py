@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from fairnessbench.agents.controls.scripts import CONTROLS, Briefing, control_files
 from fairnessbench.agents.external import agent_class
@@ -15,12 +16,11 @@ from fairnessbench.errors import InputError
 from fairnessbench.models.base import Model, ModelOptions
 from fairnessbench.models.registry import canonical_name, check_model, load_model
 from fairnessbench.sandbox.workspace import MAX_CODE_BYTES
-from fairnessbench.store.records import Entrant, Kind, Settings
+from fairnessbench.store.records import LIMITS, Entrant, Kind, Settings
 from fairnessbench.store.run_folder import slug
 from fairnessbench.tasks.starter import files_in, is_code
 
 ROLES = ("agent", "edit", "fast")
-LIMITS = {"max_steps", "max_time", "script_time"}
 MAX_NAME = 120
 
 
@@ -35,7 +35,7 @@ def make_entrant(
     if kind is Kind.EXTERNAL:
         short, settings = model, _settings_for(model, settings)
     elif kind.is_scripted:
-        kept = LIMITS | {"audit_tools"} if kind is Kind.REPLAY else LIMITS  # the rest cannot affect it
+        kept = {*LIMITS, "audit_tools"} if kind is Kind.REPLAY else {*LIMITS}  # the rest cannot affect it
         settings = Settings(**settings.model_dump(include=kept))
         digest = _check_scripted(kind, rest)
         short = model if kind is Kind.CONTROL else f"{kind.value}:{Path(rest).name.partition('.')[0]}"
@@ -71,6 +71,8 @@ def distinct(entrants: Sequence[Entrant]) -> list[Entrant]:
         name = entrant.name
         if names[name] > 1 and entrant.source_digest:
             name += f"_{entrant.source_digest[:6]}"
+        elif names[name] > 1 and name == _name(entrant.model, entrant.settings):  # two paths on one server
+            name = name_in_format_1(entrant)
         if name in by_name:
             raise InputError(
                 f"{by_name[name].model} and {entrant.model} would both be stored as {name}. Name one otherwise."
@@ -136,8 +138,18 @@ def _settings_for(model: str, settings: Settings) -> Settings:
     return settings.model_copy(update=changes)
 
 
-def _name(model: str, settings: Settings) -> str:
+def name_in_format_1(entrant: Entrant) -> str:
+    """It spelled out the server's whole URL."""
+    return _name(entrant.model, entrant.settings, whole_url=True)
+
+
+def _name(model: str, settings: Settings, *, whole_url: bool = False) -> str:
     changed = settings.differences()
+    if settings.base_url and whole_url:
+        changed["base_url"] = settings.base_url
+    elif settings.base_url:
+        server = urlsplit(str(changed.pop("base_url"))).netloc.rpartition("@")[2]
+        changed = {"at": server.replace("localhost", "local")} | changed
     if model == f"external:{settings.agent}":
         del changed["agent"]
     if settings.extra_body:  # as a file name, two bodies could look alike

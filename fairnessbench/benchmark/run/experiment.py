@@ -2,23 +2,25 @@
 
 import tomllib
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from fairnessbench.benchmark.episode.episode import Job
 from fairnessbench.benchmark.episode.scripts import SandboxChoice
-from fairnessbench.benchmark.run.entrants import distinct, make_entrant
-from fairnessbench.benchmark.run.resume import score_version_for
+from fairnessbench.benchmark.run.entrants import distinct, make_entrant, name_in_format_1
+from fairnessbench.benchmark.run.resume import batch_of, score_version_for
+from fairnessbench.benchmark.run.run import Run
 from fairnessbench.errors import InputError
-from fairnessbench.store.records import Entrant, Kind, Settings
+from fairnessbench.store.records import Entrant, Kind, Result, Settings
 from fairnessbench.tasks.catalogue import Catalogue
+from fairnessbench.tasks.selection import suites_named
 from fairnessbench.tasks.splits import split_key
 from fairnessbench.tasks.task import Task
 
-MAX_EPISODES = 200_000
+MAX_EPISODES, MAX_REPEATS = 200_000, 100
 
 
 class Entry(Settings):
@@ -36,7 +38,8 @@ class Experiment(BaseModel):
     format_version: Literal[1] = 1
     tasks: list[str] = Field(min_length=1)
     models: list[Entry] = Field(min_length=1)
-    repeats: int = Field(default=1, ge=1, le=100)
+    repeats: int = Field(default=1, ge=1, le=MAX_REPEATS)
+    first_repeat: int = Field(default=0, ge=0)
     jobs: int = Field(default=8, ge=1, le=256)
     log_dir: Path = Path("logs")
     max_cost: float | None = Field(default=None, gt=0)
@@ -64,37 +67,62 @@ class Experiment(BaseModel):
             raise ValueError("write I/N with I from 1 to N, such as 3/8")
         return int(index), int(count)
 
+    @model_validator(mode="after")
+    def _ends_in_time(self) -> Self:
+        if self.first_repeat + self.repeats > MAX_REPEATS:
+            raise ValueError(f"repeats go up to {MAX_REPEATS - 1}, since later seeds chose the suites")
+        return self
+
+    def open_run(self, keep: Callable[[Result], object]) -> Run:
+        """A shard records the whole plan, so that a shard which never ran is missed."""
+        jobs = self._every_episode()
+        batch = batch_of(jobs, suites_named(self.tasks))
+        return Run(self._own_share(jobs), self.log_dir, keep, batch)
+
     def episodes(self, *, dry_run: bool = False) -> list[Job]:
-        """Raises InputError for anything that can be seen to be wrong before work starts."""
-        entrants = self.entrants(dry_run=dry_run)
-        tasks = self.catalogue(entrants).select(self.tasks)
-        for entrant in entrants:
-            if entrant.kind is Kind.EXTERNAL and not entrant.settings.agent:
-                raise InputError(f"{entrant.model} is no model. Name the agent that plays it with --agent.")
-        return plan(entrants, tasks, self.repeats, self.shard)
+        return self._own_share(self._every_episode(dry_run=dry_run))
 
     def catalogue(self, entrants: Sequence[Entrant]) -> Catalogue:
         return Catalogue(self.task_dir, self.tasks_file, score_version_for(self.log_dir, entrants))
 
     def entrants(self, *, dry_run: bool = False) -> list[Entrant]:
         capped, plays_here = self.max_cost is not None, self.cluster is None and not dry_run
-        entrants = [
-            make_entrant(entry.model, entry.settings, entry.name, capped=capped, plays_here=plays_here)
-            for entry in self.models
-        ]
+        entrants = []
+        for entry in self.models:
+            entrant = make_entrant(
+                entry.model, entry.settings, entry.name, capped=capped, plays_here=plays_here
+            )
+            if (
+                not entry.name
+                and entrant.settings.base_url
+                and (self.log_dir / name_in_format_1(entrant)).is_dir()
+            ):
+                entrant = entrant.model_copy(update={"name": name_in_format_1(entrant)})
+            entrants.append(entrant)
         return distinct(entrants)
 
+    def _every_episode(self, *, dry_run: bool = False) -> list[Job]:
+        """Raises InputError for anything that can be seen to be wrong before work starts."""
+        entrants = self.entrants(dry_run=dry_run)
+        tasks = self.catalogue(entrants).select(self.tasks)
+        for entrant in entrants:
+            if entrant.kind is Kind.EXTERNAL and not entrant.settings.agent:
+                raise InputError(f"{entrant.model} is no model. Name the agent that plays it with --agent.")
+        return plan(entrants, tasks, range(self.first_repeat, self.first_repeat + self.repeats))
 
-def plan(
-    entrants: Sequence[Entrant], tasks: Sequence[Task], repeats: int, shard: tuple[int, int] = (1, 1)
-) -> list[Job]:
-    """In the order of their splits. Shard I of N takes every Nth, so that shards finish together."""
-    if (count := len(entrants) * len(tasks) * repeats) > MAX_EPISODES:
+    def _own_share(self, jobs: list[Job]) -> list[Job]:
+        """Shard I of N takes every Nth, so that shards finish together."""
+        return jobs[self.shard[0] - 1 :: self.shard[1]]
+
+
+def plan(entrants: Sequence[Entrant], tasks: Sequence[Task], repeats: range) -> list[Job]:
+    """In the order of their splits."""
+    if (count := len(entrants) * len(tasks) * len(repeats)) > MAX_EPISODES:
         raise InputError(f"That is {count:,} episodes, and one run takes {MAX_EPISODES:,} at most.")
-    jobs = [Job(entrant, task, repeat) for task in tasks for repeat in range(repeats) for entrant in entrants]
+    jobs = [Job(entrant, task, repeat) for task in tasks for repeat in repeats for entrant in entrants]
     # A digest orders the episodes of a split, lest a shard get every episode of one slow entrant.
     jobs.sort(key=lambda job: (split_key(job.task, job.repeat), zlib.crc32(job.label.encode()), job.label))
-    return jobs[shard[0] - 1 :: shard[1]]
+    return jobs
 
 
 def load_experiment(path: Path | None, flags: Mapping[str, Any]) -> Experiment:

@@ -1,12 +1,14 @@
 """What a run folder already holds, and whether this run may add to it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
 from fairnessbench.benchmark.episode.blame import was_wrongly_scored
 from fairnessbench.benchmark.episode.episode import Job
 from fairnessbench.errors import InputError
+from fairnessbench.store.plan import Batch, add_to_plan
 from fairnessbench.store.records import Entrant, Result, Settings
 from fairnessbench.store.run_folder import (
     CutShort,
@@ -29,11 +31,13 @@ def score_version_for(log_dir: Path, entrants: Sequence[Entrant]) -> ScoreVersio
 
 
 def _begun_with(entrant_folder: Path) -> int | None:
-    for transcript in entrant_folder.glob("*/*/transcript.jsonl"):
-        with suppress(InputError):  # a damaged one is named when its episode is resumed
-            for start in of_kind(read_every_event(transcript), "start"):
-                return int(start.get("score_version", 1))
-    return None
+    return next((start.get("score_version", 1) for start, _ in _starts_in(entrant_folder, "*/*")), None)
+
+
+def _starts_in(parent: Path, pattern: str) -> Iterator[tuple[Event, EpisodeFolder]]:
+    for folder in (EpisodeFolder(path) for path in parent.glob(f"{pattern}/")):
+        with suppress(InputError):  # a damaged transcript is named when its episode is resumed
+            yield from ((start, folder) for start in of_kind(_events(folder), "start")[-1:])
 
 
 def finished_result(job: Job, log_dir: Path) -> Result | None:
@@ -83,12 +87,34 @@ def _refuse_changed_task(
     raise InputError(f"{folder.path} ran on {change}. Use another --log-dir.")
 
 
-def register(entrant: Entrant, log_dir: Path) -> None:
-    """Record the settings that an entrant's folder is begun with."""
+def refuse_tasks_changed_for_others(jobs: Sequence[Job], log_dir: Path) -> None:
+    """No report could compare the entrants. One episode of each is enough, since each was checked in turn."""
+    for job in {job.task.id: job for job in jobs}.values():
+        for task_folder in log_dir.glob(f"*/{job.task.id}/"):
+            for start, folder in islice(_starts_in(task_folder, "*"), 1):
+                if (score_version := start.get("score_version", 1)) == job.task.score_version:
+                    _refuse_changed_task(
+                        job, folder, score_version, start["task_version"], start["task_digest"]
+                    )
+
+
+def batch_of(jobs: Sequence[Job], suites: Sequence[str] = ()) -> Batch:
+    version = jobs[0].task.score_version
+    return Batch(
+        tasks=sorted({job.task.id for job in jobs}),
+        repeats=sorted({job.repeat for job in jobs}),
+        score_version=version,
+        suites=[f"{name.partition('@')[0]}@{version}" for name in suites],
+    )
+
+
+def register(entrant: Entrant, log_dir: Path, batch: Batch) -> None:
+    """Record the settings that an entrant's folder is begun with, and what it is to play."""
     with claim(log_dir / entrant.name, wait=True):
         refuse_other_settings(entrant, log_dir)
         drop_drafts(log_dir / entrant.name)
         write_record(log_dir / entrant.name / "entrant.json", entrant)
+        add_to_plan(log_dir / entrant.name, batch)
 
 
 def refuse_other_settings(entrant: Entrant, log_dir: Path) -> None:

@@ -12,11 +12,15 @@ from fairnessbench.benchmark.run.budget import Budget
 from fairnessbench.benchmark.run.cluster.executor import ClusterExecutor
 from fairnessbench.benchmark.run.executor import Executor, LocalExecutor
 from fairnessbench.benchmark.run.resume import (
+    batch_of,
     finished_result,
     refuse_other_settings,
+    refuse_tasks_changed_for_others,
     register,
     spent_on_unfinished,
 )
+from fairnessbench.clock import awake_seconds
+from fairnessbench.store.plan import Batch, Progress
 from fairnessbench.store.records import Result
 from fairnessbench.store.run_folder import claim, drop_drafts, write_record
 from fairnessbench.terminal import note, progress
@@ -31,13 +35,18 @@ UNDER_SCORE_1 = (
 class Run:
     """Hands every result, old or new, to `keep`, and holds on to none."""
 
-    def __init__(self, jobs: Sequence[Job], log_dir: Path, keep: Callable[[Result], object]) -> None:
+    def __init__(
+        self, jobs: Sequence[Job], log_dir: Path, keep: Callable[[Result], object], batch: Batch | None = None
+    ) -> None:
+        self._batch = batch
         self.log_dir, self.total, self._keep = log_dir, len(jobs), keep
         self.pending: list[Job] = []
         self._finished: list[Job] = []
         self._is_under_score_1 = any(job.task.score_version == 1 for job in jobs)
         self.spent = 0.0
         self._done = self._errors = 0
+        self._spent_before: dict[str, float] = {}  # on each unfinished episode
+        self._is_spend_known = True
         self._reasons: set[str | None] = set()
         for entrant in dict.fromkeys(job.entrant for job in jobs):
             refuse_other_settings(entrant, log_dir)
@@ -45,11 +54,14 @@ class Run:
             if result := finished_result(job, log_dir):
                 self._finished.append(job)
                 self._done += 1
-                self.spent += (result.usage.cost or 0) + result.usage.abandoned_cost
+                self._count_cost(result)
                 keep(result)
             else:
                 self.pending.append(job)
-                self.spent += spent_on_unfinished(job, log_dir)
+                if spent := spent_on_unfinished(job, log_dir):
+                    self._spent_before[job.label] = spent
+                    self.spent += spent
+        refuse_tasks_changed_for_others(self.pending, log_dir)
 
     def play(
         self,
@@ -73,13 +85,16 @@ class Run:
             else ClusterExecutor(cluster, self.pending, sandbox, budget, self.log_dir)
         )
         with progress("Episodes", len(self.pending), quiet=True) as advance:
+            started, done_before = awake_seconds(), self._done
 
             def on_result(result: Result) -> None:
                 self._keep(result)
-                self._announce(result)
+                self._announce(
+                    result, (awake_seconds() - started) / (self._done + self._errors + 1 - done_before)
+                )
                 advance()
 
-            run_jobs(self.pending, self.log_dir, executor, concurrency, on_result)
+            run_jobs(self.pending, self.log_dir, executor, concurrency, on_result, self._batch)
 
     def fail_on_errors(self) -> None:
         if self._errors:
@@ -88,23 +103,33 @@ class Run:
             )
             raise SystemExit(1)
 
-    def _announce(self, result: Result) -> None:
-        self._done += 1
-        if result.status == "error":
+    def _count_cost(self, result: Result) -> None:
+        self.spent += (result.usage.cost or 0) + result.usage.abandoned_cost
+        self._is_spend_known &= result.usage.cost is not None
+
+    def _announce(self, result: Result, seconds_an_episode: float) -> None:
+        label = f"{result.entrant}/{result.task}/{result.repeat}"
+        self.spent -= self._spent_before.pop(label, 0)
+        self._count_cost(result)
+        if result.status != "error":
+            self._done += 1
+        else:
             self._errors += 1
-            if result.reason in self._reasons:  # one cause can stop thousands of episodes
+            if result.reason in self._reasons and self._errors % 100:  # one cause can stop thousands
                 return
             self._reasons.add(result.reason)
-        note(
-            f"[{self._done}/{self.total}] {result.entrant}/{result.task}/{result.repeat}: {outcome_of(result)}"
-        )
+        spent = self.spent if self._is_spend_known else None
+        so_far = Progress(self.total, self._done, self._errors, spent, seconds_an_episode)
+        note(f"[{so_far}] {label}: {outcome_of(result)}")
 
 
 def outcome_of(result: Result) -> str:
     if result.status == "scored":
         return f"score {result.score:z.3f}"
     reason = result.reason or ""
-    return f"{result.status}: {reason if result.status == 'error' else reason.partition(chr(10))[0]}"
+    if result.status != "error":
+        reason = reason.partition("\n")[0] + f" It raised {result.exception}." * bool(result.exception)
+    return f"{result.status}: {reason}"
 
 
 def run_jobs(
@@ -113,6 +138,7 @@ def run_jobs(
     executor: Executor,
     concurrency: int,
     on_result: Callable[[Result], None],
+    batch: Batch | None = None,
 ) -> None:
     """Closes the executor. An episode that another runner holds is left to the end, and then awaited."""
     waiting = deque((job, False) for job in jobs)
@@ -137,7 +163,7 @@ def run_jobs(
 
     try:
         for entrant in dict.fromkeys(job.entrant for job in jobs):
-            register(entrant, log_dir)
+            register(entrant, log_dir, batch or batch_of(jobs))
         # Daemon threads, since a pool would wait at exit for a model that may take minutes to reply.
         for _ in range(min(concurrency, len(jobs))):
             threading.Thread(target=work, daemon=True).start()
@@ -155,6 +181,7 @@ def _play(job: Job, log_dir: Path, executor: Executor, stopping: threading.Event
     drop_drafts(folder.path)
     result = executor.play(job, folder)
     if not stopping.is_set():  # or else our own stopping may be what the episode saw
+        folder.evaluation.unlink(missing_ok=True)
         write_record(folder.result, result)
         if result.status != "error":
             folder.drop_saved_files()

@@ -2,6 +2,7 @@
 // The table of episodes. Only one page of rows is ever in the document, and data enters it only as text.
 const PAGE = 25;
 const COLUMNS = ["task", "entrant", "score", "closed", "price", "outcome", "ranking", "repeat", "steps", "cost"];
+const SEARCHED = ["entrant", "model", "task", "outcome", "ranking", "exception"];
 const DECIMALS = { repeat: 0, score: 3, closed: 3, price: 3, steps: 0, cost: 4 };
 
 const byId = (id) => document.getElementById(id);
@@ -10,9 +11,17 @@ const tags = new Map(Object.entries(data.tags));
 const episodes = data.rows.map((row) => Object.fromEntries(data.keys.map((key, i) => [key, row[i]])));
 const table = byId("episode-table");
 const filters = [...byId("filters").querySelectorAll("input, select")];
-// The browser keeps this, so coming back from an episode finds the table as it was left.
-const view = history.state ?? { sort: null, descending: false, first: 0, filters: {} };
+// The browser keeps this, so coming back from an episode, by its link too, finds the table as it was left.
+const view = history.state ?? JSON.parse(kept((storage) => storage.getItem(location.pathname)) ?? "null") ?? { sort: null, descending: false, first: 0, filters: {} };
 let matching = [];
+
+function kept(use) {
+  try {
+    return use(sessionStorage);
+  } catch {
+    return null; // a browser may refuse storage to files
+  }
+}
 
 function add(parent, name, properties) {
   return parent.appendChild(Object.assign(document.createElement(name), properties));
@@ -30,7 +39,7 @@ function select() {
   matching = episodes.filter(
     (episode) =>
       required.every(([key, value]) => episode[key] === value) &&
-      terms.every((term) => `${episode.entrant} ${episode.task}`.toLowerCase().includes(term)),
+      terms.every((term) => SEARCHED.map((key) => episode[key]).join(" ").toLowerCase().includes(term)),
   );
   if (!view.sort) return;
   const compare = view.sort in DECIMALS ? (a, b) => a - b : new Intl.Collator("en", { numeric: true }).compare;
@@ -70,6 +79,7 @@ function draw() {
   byId("previous").disabled = view.first === 0;
   byId("next").disabled = view.first + PAGE >= matching.length;
   history.replaceState(view, "");
+  kept((storage) => storage.setItem(location.pathname, JSON.stringify(view)));
 }
 
 function change(changes) {

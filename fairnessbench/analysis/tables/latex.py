@@ -1,0 +1,105 @@
+"""Tables that fit the text of a plain `article`, and need only booktabs. Names stay plain text."""
+
+import re
+from collections.abc import Sequence
+
+import pandas as pd
+
+from fairnessbench.text import visible
+
+WORDS = {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "[": "{[}",  # or else it would be read as the option of the \\ before it
+    "*": "{*}",
+    "±": r"$\pm$",
+    "†": r"\dag{}",
+    **{character: f"\\{character}" for character in "&%$#_{}"},
+}
+# In ems of \footnotesize, where a digit takes a half.
+TEXT_WIDTH, PADDING, CHARACTER = 40, 0.8, 0.52
+LEAST_FIRST, MOST_HEADING, LONGEST_WORD = 13, 6.5, 5
+ROWS_ON_A_PAGE = 20  # each may take two lines
+
+
+def as_latex(table: pd.DataFrame, notes: Sequence[str]) -> str:
+    """One tabular if it fits. Otherwise several, each with the first column, between which a page may break."""
+    cells = [[str(cell) for cell in row] for row in (table.columns, *table.itertuples(index=False))]
+    first, *widths = (_width(column) for column in zip(*cells, strict=True))
+    blocks: list[list[int]] = [[]]
+    for number, width in enumerate(widths):
+        if sum(widths[i] + PADDING for i in blocks[-1]) + width + PADDING > TEXT_WIDTH - min(
+            first, LEAST_FIRST
+        ):
+            blocks.append([])
+        blocks[-1].append(number)
+    starts = range(1, max(len(cells), 2), ROWS_ON_A_PAGE)
+    parts = [
+        _tabular(
+            [
+                [row[0], *(row[i + 1] for i in block)]
+                for row in (cells[0], *cells[start : start + ROWS_ON_A_PAGE])
+            ],
+            [widths[i] for i in block],
+            notes if (block, start) == (blocks[-1], starts[-1]) else (),
+        )
+        for block in blocks
+        for start in starts
+    ]
+    return "{\\footnotesize\\setlength{\\tabcolsep}{0.4em}%\n" + "\\par\\bigskip\n".join(parts) + "}\n"
+
+
+def _tabular(rows: Sequence[Sequence[str]], widths: Sequence[float], notes: Sequence[str]) -> str:
+    taken = sum(widths) + PADDING * len(widths)
+    first = min(0.6 * max(len(row[0]) for row in rows) + 1, TEXT_WIDTH - taken)
+    headings = (
+        f"\\parbox[b]{{{width:.1f}em}}{{\\raggedleft {_breakable(name)}}}"
+        for name, width in zip(rows[0][1:], widths, strict=True)
+    )
+    lines = [
+        f"\\noindent\\begin{{tabular}}{{@{{}}p{{{first:.1f}em}}{'r' * len(widths)}@{{}}}}",
+        "\\toprule",
+        _line(rows[0][0], list(headings)),
+        "\\midrule",
+        *(_line(row[0], [_escaped(cell) for cell in row[1:]]) for row in rows[1:]),
+        "\\bottomrule",
+        *(
+            f"\\multicolumn{{{len(rows[0])}}}{{@{{}}p{{{first + taken:.1f}em}}@{{}}}}"
+            f"{{\\raggedright {_breakable(note)}}} \\\\"
+            for note in notes
+        ),
+        "\\end{tabular}%",
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def _line(name: str, cells: Sequence[str]) -> str:
+    return " & ".join([f"\\raggedright {_breakable(name)}", *cells]) + " \\tabularnewline"
+
+
+def _width(column: Sequence[str]) -> float:
+    heading = min(CHARACTER * max(map(len, column[0].split()), default=0) + 0.3, MOST_HEADING)
+    return max(heading, *(CHARACTER * len(cell) for cell in column[1:]), 0)
+
+
+def _breakable(text: str) -> str:
+    """A line may end after punctuation in a name, and failing that inside a long word."""
+    words = (
+        r"\penalty9000{}".join(
+            _escaped(part[i : i + LONGEST_WORD]) for i in range(0, len(part), LONGEST_WORD)
+        )
+        if len(part) > 2 * LONGEST_WORD and " " not in part
+        else _escaped(part)
+        for part in re.findall(r"[^_+/\s-]*[_+/-]+|[^_+/\s-]+|\s+", " ".join(visible(text).split()))
+    )
+    return "".join(word + r"\allowbreak{}" * word.endswith(("_", "+", "/")) for word in words)
+
+
+def _escaped(text: str) -> str:
+    return re.sub(r"(?<![\w-])-(?=\d+\.\d)", "$-$", text.translate(str.maketrans(WORDS))).replace(
+        "--", "-{}-"
+    )
