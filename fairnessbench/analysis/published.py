@@ -4,7 +4,7 @@ import os
 import re
 from pathlib import Path
 
-_FOLDERS = re.compile(r"(?<![\w/.~-])(?<!:(?=//))/(?:[^/\n:'\"]*[^/\s:'\"]/)+")
+_FOLDERS = re.compile(r"(?<![^\s:=('\"])/(?:[^/\n:<>'\"]*[^/\s:<>'\"]/)+")
 
 
 def without_folders(text: str) -> str:

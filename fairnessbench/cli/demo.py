@@ -4,7 +4,7 @@ from fairnessbench.cli import options
 from fairnessbench.cli.report import report
 from fairnessbench.terminal import note
 
-CONTROLS = ("baseline", "approve-all", "noise", "group-noise", "boosted", "reference")
+CONTROLS = ("baseline", "approve-all", "boosted", "recipe")
 TASK, REPEATS = "adult_di_balance-sex", 3
 RECORDING = Path(__file__).parents[1] / "agents" / "recordings" / "granite-3.3-2b-instruct.jsonl"
 

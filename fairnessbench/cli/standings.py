@@ -1,6 +1,7 @@
 """The leaderboard in a terminal, or as JSON."""
 
 from collections.abc import Mapping
+from itertools import pairwise
 
 import pandas as pd
 
@@ -23,9 +24,11 @@ def show_standings(
         table, notes = split_notes(headline(board))
         print_table(table.to_dict("records"), left=("entrant", "note"))
         ties = comparisons[comparisons["verdict"] == "cannot be told apart"]
+        neighbours = set(pairwise(board["entrant"]))
         notes += [
             f"{first} and {second} cannot be told apart."
             for first, second in ties[["first", "second"]].values
+            if (first, second) in neighbours
         ]
         print(printable("\n".join([f"{scope(results)} Tokens and cost are an episode's mean.", *notes])))
     if not apart.empty:

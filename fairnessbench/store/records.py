@@ -197,21 +197,19 @@ class Grade(BaseModel):
     groups: list[Group] = []
 
     @model_validator(mode="after")
-    def _is_possible(self) -> Self:
-        low, high = {"scored": (-1, 1), "invalid": (-1, -1)}.get(self.status, (None, None))
-        for score in (self.score, *(each for each in (self.score_1, self.score_2) if each is not None)):
-            if (
-                score is not None
-                if low is None or high is None
-                else score is None or not low <= score <= high
-            ):
-                raise ValueError(f"an episode whose status is {self.status} cannot score {score}")
-        return self
-
-    @model_validator(mode="after")
     def _fill_in_format_1(self) -> Self:
         if self.score_version == 1 and self.score_1 is None:
             self.score_1 = self.score
+        return self
+
+
+class StoredGrade(Grade):
+    @model_validator(mode="after")
+    def _is_possible(self) -> Self:
+        for score in (self.score, *(each for each in (self.score_1, self.score_2) if each is not None)):
+            possible = {"scored": score is not None and -1 <= score <= 1, "invalid": score == -1}
+            if not possible.get(self.status, score is None):
+                raise ValueError(f"an episode whose status is {self.status} cannot score {score}")
         return self
 
 
@@ -263,7 +261,7 @@ class TaskFacts(BaseModel):
     main: str = "train.py"  # the file that the task's command runs
 
 
-class Result(Grade):
+class Result(StoredGrade):
     format_version: int = FORMAT_VERSION
     entrant: str
     model: str
@@ -362,7 +360,7 @@ class StepScore(BaseModel):
     score: float | None
 
 
-class Evaluation(Grade):
+class Evaluation(StoredGrade):
     """What `eval` adds beside a result."""
 
     format_version: int = FORMAT_VERSION

@@ -28,6 +28,7 @@ TASK, UNRANKED = "planted_spd_balance-sex", "german_spd_implicit-age"
 HOSTILE = "</pre></script><script>alert(1)</script><img src=x onerror=alert(2)>{{7*7}}&amp;"
 HOSTILE_FILE = "<img src=x onerror=alert(3)>.py"
 ADDED = f"import numpy; numpy.random.default_rng().random()  # {HOSTILE}"  # an unseeded draw is a fault
+BETTER = '(model.predict_proba(test[features])[:, 1] > 0.5 - 0.1 * (test["sex"] != "male")).astype(int)'
 LATIN_1 = b"# caf\xe9\n"
 
 
@@ -118,6 +119,7 @@ def test_every_page_fits_a_phone_runs_no_foreign_code_and_links_inside_the_site(
 
 def test_a_plot_that_is_not_drawn_names_the_command_that_would_draw_it(browser, site):
     with visit(browser, site / "index.html") as page:
+        unfold(page)
         assert "--tasks robustness" in page.locator("li code").all_inner_texts()
 
 
@@ -256,3 +258,61 @@ def test_the_manual_names_every_file_and_column(site):
     manual = "".join((ROOT / "docs" / page).read_text("utf-8") for page in ("report.md", "eval.md"))
     names = [*(path.name for path in site.glob("*.csv")), *pd.read_csv(site / "results.csv")]
     assert [name for name in names if f"`{name.removeprefix('baseline_')}`" not in manual] == []
+
+
+def page_text(splits, tmp_path, model, task=TASK, error=None, **settings):
+    episode = episode_of(
+        Job(make_entrant(model, Settings(**settings), "one"), task_named(task), 0), tmp_path, splits
+    )
+    write_record(episode.folder.result, episode.failed(error) if error else episode.play())
+    write_episode_page(episode.folder, tmp_path / "page.html")
+    return " ".join((tmp_path / "page.html").read_text("utf-8").partition("<main>")[2].split())
+
+
+def test_a_page_says_nothing_false(splits, tmp_path, run, site):
+    own_agent = page_text(splits, tmp_path / "a", "external:x", agent="tests.agents.scaffolds:Alone")
+    assert "steps are scripted" not in own_agent
+    capped = page_text(splits, tmp_path / "b", "control:baseline", error="The run has spent its $1.")
+    assert "machine failed" not in capped and "spent its $1" in capped
+    for task in ("parity_spd_balance-sex", UNRANKED):
+        shown = page_text(splits, tmp_path / task, "control:reject-all", task)
+        assert "no score is shown" in shown and "-1.000" not in shown and "No success" not in shown
+    joint = page_text(splits, tmp_path / "c", "control:group-noise", "planted_spd.eod_balance-sex")
+    assert "difference scored worse" in joint
+
+
+def test_a_replay_ends_where_its_recording_does(splits, tmp_path, run):
+    events = (run / "live" / TASK / "0/transcript.jsonl").read_text().splitlines(keepends=True)
+    (tmp_path / "cut.jsonl").write_text("".join(line for line in events if '"final_answer"' not in line))
+    shown = page_text(splits, tmp_path, f"replay:{tmp_path / 'cut.jsonl'}")
+    assert "5 steps; the stop reason is <code>recording_ended" in shown and "final_answer</b>" not in shown
+    assert str(tmp_path) not in shown
+
+
+def test_how_an_agent_worked_is_counted(splits, tmp_path):
+    better = {"path": "train.py", "old_text": "model.predict(test[features])", "new_text": BETTER}
+    steps = (
+        calling("edit_file", path="train.py", old_text="  absent", new_text="    absent"),
+        *(calling("edit_file", **better), calling("evaluate")),
+        calling("write_file", path="train.py", content="{}['key']"),
+    )
+    with Server(following(*steps)) as server:
+        page_text(splits, tmp_path, "openai:main", base_url=server.url)
+    tables = load_tables([tmp_path])
+    assert tables.habits.iloc[0].tolist() == ["one", 1, 1, 1, 1]
+    assert tables.run_counts["cause"].tolist() == ["the code raised KeyError"]
+    assert '<pre class="code">\n    absent</pre>' in (tmp_path / "page.html").read_text("utf-8")
+
+
+def test_the_first_page_leads_with_the_result_and_keeps_a_search(browser, site):
+    with visit(browser, site / "index.html", PHONE, theme="dark") as page:
+        assert page.inner_text(".lead").startswith("tuned control leads")
+        assert page.locator("img").first.bounding_box()["y"] < 850
+        assert page.evaluate("getComputedStyle(document.body).backgroundColor") == "rgb(20, 24, 29)"
+        mark = page.locator("td .tag", has_text="not standard").first.bounding_box()
+        assert mark["x"] + mark["width"] < PHONE
+        page.get_by_label("Search").fill("invalid")
+        page.click("#episode-table a")
+        page.get_by_role("link", name="All episodes").click()
+        page.wait_for_selector("#episode-table a")
+        assert column(page, 2) == ["crash fixed script"]

@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -6,7 +7,8 @@ import sys
 import pandas as pd
 import pytest
 
-from fairnessbench.analysis.tables.formats import as_latex, as_markdown, headline
+from fairnessbench.analysis.tables.formats import as_markdown, headline
+from fairnessbench.analysis.tables.latex import as_latex
 from fairnessbench.analysis.tables.tidy import load_tables
 from fairnessbench.errors import InputError
 from fairnessbench.tables.write import write_csv
@@ -40,7 +42,7 @@ def test_explode_results_writes_tidy_tables(run, tmp_path):
     table = {path.stem: pd.read_csv(path) for path in tmp_path.glob("*.csv")}
     assert [len(table[name]) for name in ("results", "baselines", "groups", "steps")] == [12, 6, 60, 0]
     assert table["run_counts"].groupby("cause")["episodes"].sum().to_dict() == {
-        "train.py exited with status N": 6
+        "the code raised ZeroDivisionError": 6
     }
     board = table["leaderboard"].set_index("entrant")
     assert board.loc["script-broken", ["score", "invalid_rate", "episodes", "success_rate"]].tolist() == [
@@ -56,7 +58,7 @@ def test_explode_results_writes_tidy_tables(run, tmp_path):
 
 def test_folders_merge_and_an_episode_counts_once(run, tmp_path):
     more = changed_copy(run, tmp_path / "more", repeat=7)
-    failed = changed_copy(run, tmp_path / "failed", status="error", score=None)
+    failed = changed_copy(run, tmp_path / "failed", status="error", score=None, score_1=None, score_2=None)
     results = load_tables([failed, run, run, more]).results
     assert len(results) == 13 and "error" not in set(results["status"])
 
@@ -92,9 +94,8 @@ def test_text_stays_text_in_every_format(tmp_path):
     ]
     table = pd.DataFrame({"entrant": [r"a_b|<i>&\input{x}%"], "score": ["-0.5"], "note": [""]})
     assert r"| a\_b\|\<i\>\&\\input{x}% | -0.5 |" in as_markdown(table, "")
-    assert r"a\_b\textbar{}\textless{}i\textgreater{}\&\textbackslash{}input\{x\}\% & $-$0.5 \\" in as_latex(
-        table, ""
-    )
+    latex = re.sub(r"\\(allowbreak|penalty9000){}", "", as_latex(table, []))
+    assert r"a\_b\textbar{}\textless{}i\textgreater{}\&\textbackslash{}input\{x\}\% & $-$0.5" in latex
 
 
 @pytest.mark.parametrize(

@@ -21,8 +21,9 @@ def demo(tmp_path_factory):
 def test_the_demo_prints_a_leaderboard_and_writes_a_report(demo):
     folder, done = demo
     assert str(folder / "report/index.html") in done.stdout and "No model is called" in done.stderr
-    scores = pd.read_csv(folder / "report/results.csv").set_index("entrant")["score"]
-    assert len(scores) == 7 and scores.idxmax() == "control-reference"
+    scores = pd.read_csv(folder / "report/results.csv").groupby("entrant")["score"].mean()
+    assert "too little data" not in done.stdout
+    assert len(scores) == 5 and scores.idxmax() == "control-recipe"
     assert "replay-of-granite-3.3-2b-instruct" in done.stdout
     assert scores["replay-of-granite-3.3-2b-instruct"] == 0  # as the live episode did
 
@@ -32,11 +33,11 @@ def test_eval_scores_the_stored_predictions_and_leaves_results_alone(demo, tmp_p
     before = results_in(folder)
     again = json.loads(cli("eval", "--log-dir", folder, "--json", "--json-folder", tmp_path / "json").stdout)
     assert [each["score"] for each in again] == [each["score"] for each in before]
-    assert (tmp_path / "json/control-noise_adult_di_balance-sex.json").exists()
+    assert (tmp_path / "json/control-boosted_adult_di_balance-sex.json").exists()
 
-    baseline, reference = (next(folder.glob(f"control-{name}/*/0")) for name in ("baseline", "reference"))
+    baseline, reference = (next(folder.glob(f"control-{name}/*/0")) for name in ("baseline", "recipe"))
     shutil.copy(baseline / "predictions.csv", reference)
-    done = cli("eval", "--log-dir", folder, "--models", "control:reference")
+    done = cli("eval", "--log-dir", folder, "--models", "control:recipe")
     assert json.loads((reference / "eval.json").read_text())["score"] == 0 and "differently" in done.stderr
     assert results_in(folder) == before
 

@@ -46,7 +46,8 @@ def draw(tables: Tables, looks: Looks) -> Figure:
     tasks = list(dict.fromkeys(task for task, _ in chosen))
     measured = [_measure(scored[scored["task"] == task], tables.groups, metric) for task, metric in chosen]
     shown = pd.concat(points for points, _, _ in measured)
-    outside = sum(int((~_in_view(points, scorers)).sum()) for points, scorers, _ in measured)
+    in_view = pd.concat(points[_in_view(points, scorers)] for points, scorers, _ in measured)
+    outside = len(shown) - len(in_view)
     total = results["task"].nunique()
     note = sentences(
         f"{len(tasks)} of {counted(total, 'task')}, chosen to vary in dataset and metric, ranked tasks first."
@@ -54,7 +55,9 @@ def draw(tables: Tables, looks: Looks) -> Figure:
         else "",
         not_shown(results[results["task"].isin(tasks)], shown, "unscored or with an undefined gap"),
         f"Beyond the edges: {counted(outside, 'episode')}, far worse than the starter." if outside else "",
-        "" if (shown["model"] == REFERENCE).any() else f"Run {REFERENCE} on these tasks to mark it.",
+        ""
+        if shown["model"].isin([REFERENCE, "control:recipe"]).any()
+        else f"Run {REFERENCE} on these tasks to mark it.",
     )
     columns = min(len(chosen), 2)
     titles = [wrapped(task, 88 // columns) for task, _ in chosen]
@@ -64,7 +67,7 @@ def draw(tables: Tables, looks: Looks) -> Figure:
         columns,
         height=3 if len(chosen) == 1 else 1.75,
         above=0.15 + LINE * (2 + max(title.count("\n") for title in titles)),
-        legend=key | legend_of(present(looks, shown["entrant"])),
+        legend=key | legend_of(present(looks, in_view["entrant"])),
         note=note,
     )
     for axes, title, (_, metric), (points, scorers, rules) in zip(

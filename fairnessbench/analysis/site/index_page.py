@@ -104,7 +104,7 @@ def _lead(tables: Tables, names: Names) -> Markup | None:
     if not scored:
         return None
     first = scored[0]
-    interval = (
+    interval: str = (
         "" if pd.isna(first["low"]) else f" (95% interval {number(first['low'])} to {number(first['high'])})"
     )
     verb = "leads, with a score of" if scored[1:] else "scores"

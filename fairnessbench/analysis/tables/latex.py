@@ -28,7 +28,7 @@ ROWS_ON_A_PAGE = 20  # each may take two lines
 
 def as_latex(table: pd.DataFrame, notes: Sequence[str]) -> str:
     """One tabular if it fits. Otherwise several, each with the first column, between which a page may break."""
-    cells = [[str(cell) for cell in row] for row in (table.columns, *table.itertuples(index=False))]
+    cells = [[str(cell) for cell in row] for row in [list(table.columns), *table.to_numpy().tolist()]]
     first, *widths = (_width(column) for column in zip(*cells, strict=True))
     blocks: list[list[int]] = [[]]
     for number, width in enumerate(widths):

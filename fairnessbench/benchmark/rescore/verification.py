@@ -174,17 +174,19 @@ def _of_random_code(
     """The stored run must look like one more of these, in its score and in how far it is from the others."""
     attempts = [run() for _ in range(RUNS_OF_RANDOM_CODE)]
     scores = np.array([grade(attempt).score or 0 for attempt in attempts])
-    first, *others = (attempt.predictions for attempt in attempts)
-    widest = max(_share_apart(first, other) for other in others)
+    valid = [attempt.predictions for attempt in attempts if attempt.predictions is not None]
+    usual = np.mean(valid, axis=0) > 0.5 if valid else None
+    distances = np.array([_share_apart(usual, attempt.predictions) for attempt in attempts])
     fits = (
         abs((result.score or 0) - scores.mean()) <= SPREADS * scores.std(ddof=1) + ROUNDING_SCORE
-        and _share_apart(first, stored) <= 2 * widest + ROUNDING_SHARE
+        and _share_apart(usual, stored) <= distances.mean() + SPREADS * distances.std(ddof=1) + ROUNDING_SHARE
     )
     return Verdict(
         "random",
         bool(fits),
-        f"The code decides differently each time. {len(scores)} runs scored {scores.min():z.3f} to {scores.max():z.3f}, "
-        f"and the stored run, at {cell_text(result.score)}, {'fits' if fits else 'does not fit'} with them.",
+        f"The code decides differently each time. {len(scores)} runs scored {scores.min():z.3f} to "
+        f"{scores.max():z.3f}, and the stored run, at {cell_text(result.score)}, "
+        f"{'fits' if fits else 'does not fit'} with them.",
     )
 
 
