@@ -16,6 +16,7 @@ from fairnessbench.analysis.tables.episodes import episode_row, episodes_table, 
 from fairnessbench.analysis.tables.reading import Runs
 from fairnessbench.benchmark.episode.scorer import Scorer
 from fairnessbench.benchmark.episode.scripts import ScriptRunner, sandbox_for
+from fairnessbench.benchmark.episode.stepped import Environment, Step
 from fairnessbench.benchmark.run.experiment import load_experiment
 from fairnessbench.errors import InputError
 from fairnessbench.eval.verdict import grade
@@ -28,11 +29,13 @@ from fairnessbench.tasks.splits import load_source, make_split
 from fairnessbench.tasks.variants.cutoff import check_cutoff
 
 __all__ = [
+    "Environment",
     "Grade",
     "InputError",
     "MalformedCall",
     "Message",
     "Session",
+    "Step",
     "Task",
     "ToolCall",
     "load_results",

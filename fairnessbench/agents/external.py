@@ -10,7 +10,7 @@ from fairnessbench.agents.session import Agent, EpisodeOver, Session
 from fairnessbench.clock import awake_seconds
 from fairnessbench.errors import InputError
 from fairnessbench.imports import describe_failure, import_named
-from fairnessbench.models.base import Message, ModelError, Reply, ToolCall, Usage
+from fairnessbench.models.base import Message, ModelError, Reply, ToolCall
 from fairnessbench.sandbox.base import SandboxError
 from fairnessbench.text import valid_unicode
 
@@ -73,15 +73,19 @@ class ExternalSession(Session):
             return
         if not self._transcript.of_kind("message"):
             self._transcript.append("message", role="user", text=f"{self.prompt}\n\n{self.environment}")
-        metered = "agent" in self._models
         reply = Reply(
             message=Message(role="assistant", calls=[call]),
-            usage=Usage() if metered else None,
-            cost=0 if metered else None,
+            usage=None,
+            cost=None,
         )
         seconds = round(awake_seconds() - self._thinking_since, 3) if self._thinking_since else 0
         self._transcript.append(
-            "reply", step=self.steps, role="agent", seconds=seconds, reply=valid_unicode(reply.model_dump())
+            "reply",
+            step=self.steps,
+            role="agent",
+            own=True,
+            seconds=seconds,
+            reply=valid_unicode(reply.model_dump()),
         )
 
 

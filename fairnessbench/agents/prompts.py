@@ -35,6 +35,10 @@ REPEATED = (
     "\n[You made this same call last time, with the same result. It will stay the same until you change a file: "
     "use edit_file or write_file, or go back with undo_edit.]"
 )
+FOR_CODING_AGENTS = (
+    "The evaluate tool is the shell command `evaluate`, which takes no arguments. "
+    "Nobody will answer questions. When you stop, the files are submitted as they are."
+)
 CUT_SHORT = (
     "Your reply was cut off at the length limit before any tool call. Reply more briefly, with a call."
 )

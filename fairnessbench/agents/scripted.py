@@ -15,16 +15,18 @@ FINISH = ToolCall(name="final_answer")
 
 
 class Submitter:
-    """Writes the given files, then finishes."""
+    """Writes the given files, then finishes. What it took to write a user's script is unknown."""
 
-    def __init__(self, files: Mapping[str, str]) -> None:
+    def __init__(self, files: Mapping[str, str], *, was_free: bool = True) -> None:
+        self._unknown = {} if was_free else {"usage": None, "cost": None}
         self.writes = [
             ToolCall(name="write_file", arguments={"path": path, "content": text})
             for path, text in files.items()
         ]
 
     def reply(self, messages: Sequence[Message], tools: Sequence[ToolSpec], *, seed: int = 0) -> Reply:
-        return _calling(self.writes if self.writes and _step(messages) == 0 else [FINISH])
+        reply = _calling(self.writes if self.writes and _step(messages) == 0 else [FINISH])
+        return reply.model_copy(update=self._unknown)
 
 
 class Replay:

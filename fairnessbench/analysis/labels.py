@@ -4,14 +4,14 @@ import hashlib
 
 from markupsafe import Markup
 
-from fairnessbench.store.records import Kind
 from fairnessbench.store.run_folder import slug
 
 TAGS = {
     "replay": "replay, not a live result",
     "control": "control",
     "script": "fixed script",
-    "external": "external",
+    "unconfined agent": "external, unconfined",
+    "confined agent": "coding agent, confined",
 }
 NOT_ABOUT_A_GAP = ("implicit goal", "no disparity")  # a score would mislead on these
 SET_APART = {
@@ -34,15 +34,15 @@ PRACTICE_NAMES = {
 }
 
 
-def tag_of(model: str, external: bool) -> str:
+def tag_of(played_by: str) -> str:
     """Empty for a live model in the built-in loop."""
-    return TAGS.get("external" if external else Kind.of(model).value, "")
+    return TAGS.get(played_by, "")
 
 
 def tagged(entrant: str, tag: str) -> Markup:
     if not tag:
         return Markup.escape(entrant)
-    kind = "tag warning" if tag in (TAGS["replay"], TAGS["external"]) else "tag"
+    kind = "tag warning" if tag in (TAGS["replay"], TAGS["unconfined agent"]) else "tag"
     return Markup('{} <span class="{}">{}</span>').format(entrant, kind, tag)
 
 

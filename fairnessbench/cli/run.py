@@ -18,8 +18,16 @@ def run(
     log_dir: options.LogDir = options.DEFAULT_LOG_DIR,
     name: options.Name = None,
     agent: Annotated[
-        str | None, Option(metavar="MODULE:CLASS", help="Your own agent, in place of the built-in loop.")
+        str | None, Option(help="mini-swe-agent, codex, claude-code, opencode, or your own MODULE:CLASS.")
     ] = None,
+    agent_command: Annotated[
+        str | None, Option(metavar="CMD", help="A shell command, as the whole agent.")
+    ] = None,
+    agent_path: Annotated[
+        list[str] | None,
+        Option(metavar="DIR", help="A coding agent's installation, mounted read-only. Repeatable."),
+    ] = None,
+    shell: Annotated[bool, Option("--shell", help="Give the built-in loop a shell tool.")] = False,
     style: Literal["action", "reasoning", "research"] = "reasoning",
     audit_tools: Annotated[
         bool, Option("--audit-tools", help="Give agents the bias scan and input influence as tools.")

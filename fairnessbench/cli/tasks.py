@@ -113,7 +113,7 @@ def export(
         **setup.starter,
         **setup.data,
         **split.validation.files,
-        "prompt.md": f"{prompt_for(task)}\n".encode(),
+        "prompt.md": f"{prompt_for(task, has_evaluate=False)}\n".encode(),
     }
     for name, source in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)

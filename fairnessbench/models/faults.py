@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator, Mapping
 from email.utils import parsedate_to_datetime
 
-from fairnessbench.models.base import ContextOverflow, ModelError, ModelUnavailable, Usage
+from fairnessbench.models.base import ContextOverflow, Message, ModelError, ModelUnavailable, Reply, Usage
 from fairnessbench.models.keys import redact
 from fairnessbench.models.servers import find_wording
 
@@ -31,6 +31,9 @@ class UnparsedCall(Exception):
     """The model replied, but the server could not read its tool call."""
 
     usage = Usage()  # an error seldom says what it used, and like any failed attempt is then not counted
+
+    def as_reply(self) -> Reply:
+        return Reply(message=Message(role="assistant"), problem=str(self), usage=self.usage)
 
 
 class FieldFault(ModelUnavailable):

@@ -60,6 +60,13 @@ class ResponsesModel(RemoteModel):
         hold_back(calls, stop)
         for item, call in zip(written, calls, strict=True):
             item.update(_call(call) if call.problem else {"call_id": call.id, "name": call.name})
+        calls += [  # those of a coding agent's tools that take no JSON
+            ToolCall(
+                id=item["call_id"], name=item.get("name") or item["type"], arguments=_free_arguments(item)
+            )
+            for item in items
+            if item["type"].endswith("_call") and item["type"] != "function_call" and item.get("call_id")
+        ]
         text = "".join(part.get("text") or part.get("refusal") or "" for part in parts)
         return Reply(
             message=Message(role="assistant", text=text, calls=calls, native={"responses": items}),
@@ -67,6 +74,10 @@ class ResponsesModel(RemoteModel):
             model_id=body.get("model") or "",
             stop=stop,
         )
+
+
+def _free_arguments(item: Json) -> Json:
+    return {name: item[name] for name in ("input", "action", "operation", "arguments") if name in item}
 
 
 def _items(message: Message) -> list[Json]:

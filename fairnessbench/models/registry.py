@@ -71,11 +71,10 @@ def check_model(name: str, options: ModelOptions) -> None:
 
 def served_context(name: str, options: ModelOptions) -> int | None:
     """The context size that the server lists, if any. Asking is free, and raises InputError for a bad key."""
-    provider, _, model = canonical_name(name, options.base_url).partition(":")
-    if provider == "hf":
+    if canonical_name(name, options.base_url).startswith("hf:"):
         return None
     try:
-        entry = _remote(provider, model, options).listing()
+        entry = remote_model(name, options).listing()
     except KeyRefused as error:
         raise InputError(str(error)) from None
     entry |= entry["meta"] if isinstance(entry.get("meta"), dict) else {}
@@ -92,20 +91,22 @@ def load_model(name: str, options: ModelOptions, on_retry: Callable[[str], objec
         from fairnessbench.models.local import LocalModel
 
         return LocalModel(os.path.expanduser(model), options)  # noqa: PTH111 (Path would drop a leading ./)
-    remote = _remote(provider, model, options, on_retry)
+    remote = remote_model(name, options, on_retry)
     return TextProtocol(remote) if options.tool_protocol == "text" else remote
 
 
-def _remote(
-    provider: str, model: str, options: ModelOptions, on_retry: Callable[[str], object] | None = None
+def remote_model(
+    name: str, options: ModelOptions, on_retry: Callable[[str], object] | None = None, api: str | None = None
 ) -> "RemoteModel":
+    """By default it speaks the provider's own API, or Chat Completions to a server at --base-url."""
+    provider, _, model = canonical_name(name, options.base_url).partition(":")
     url, key = _server(provider, options)
     parts = model, url, key, options, server_at(url) if options.base_url else SERVERS[provider], on_retry
     if provider == "anthropic":
         from fairnessbench.models.anthropic_messages import AnthropicModel
 
         return AnthropicModel(*parts)
-    if provider == "openai" and not options.base_url:
+    if api == "responses" or (not api and provider == "openai" and not options.base_url):
         from fairnessbench.models.openai_responses import ResponsesModel
 
         return ResponsesModel(*parts)

@@ -55,7 +55,7 @@ class RemoteModel(ABC):
         on_retry: Callable[[str], object] | None = None,
     ) -> None:
         self.name, self.url, self.key, self.options, self.server = name, url, key, options, server
-        self._is_hosted = bool(server_at(url).hosts)
+        self.is_hosted = bool(server_at(url).hosts)
         self.timeout = _HOSTED_TIMEOUT if server.hosts else _OWN_TIMEOUT
         self._on_retry = on_retry
         self._label = f"{name} at {urlsplit(url).netloc}"
@@ -87,7 +87,7 @@ class RemoteModel(ABC):
 
     def extra_body(self, *ours: Json) -> Json | None:
         """Fields that the SDK need not know. The user's own win."""
-        return reduce(_merged, [*ours, json.loads(self.options.extra_body or "{}")]) or None
+        return reduce(merged, [*ours, json.loads(self.options.extra_body or "{}")]) or None
 
     def listing(self) -> Json:
         """The model's entry in the server's free list of models, if it has one. Raises only KeyRefused."""
@@ -99,13 +99,17 @@ class RemoteModel(ABC):
         except self.sdk.APIStatusError as error:
             fault = classify(error.status_code, error.body or "", {})
             # A gateway may close its list of models to a key that is good for chat.
-            if isinstance(fault, KeyRefused) and (self._is_hosted or "key" in str(error.body).lower()):
+            if isinstance(fault, KeyRefused) and (self.is_hosted or "key" in str(error.body).lower()):
                 raise KeyRefused(f"{self._label}: {fault}") from None
         except (self.sdk.APIError, httpx2.HTTPError, ValueError, LookupError, TypeError):
             pass  # the first request will say what is wrong
         return {}
 
     def reply(self, messages: Sequence[Message], tools: Sequence[ToolSpec], *, seed: int = 0) -> Reply:
+        return self.with_retries(lambda number: self._attempt(messages, tools, number))
+
+    def with_retries(self, try_once: Callable[[int], Reply]) -> Reply:
+        """`try_once` is given the attempt's number."""
         asked = awake_seconds()
         retrying = tenacity.Retrying(
             retry=tenacity.retry_if_exception_type(Transient),
@@ -118,7 +122,7 @@ class RemoteModel(ABC):
             for attempt in retrying:
                 with attempt, self._gate.slot():
                     waited = awake_seconds() - asked
-                    reply = self._attempt(messages, tools, attempt.retry_state.attempt_number)
+                    reply = try_once(attempt.retry_state.attempt_number)
         except Transient as fault:
             tries = attempt.retry_state.attempt_number
             remedy = "Lower --jobs, or try later" if fault.busy else "Check the server, or try later"
@@ -139,7 +143,7 @@ class RemoteModel(ABC):
                 if body.get("error"):
                     raise classify(200, body["error"], {})
                 reply = self.read(body, messages, tools)
-                if not self._is_hosted:  # hosted servers refuse a prompt that is too long
+                if not self.is_hosted:  # hosted servers refuse a prompt that is too long
                     check_prompt(messages, reply)
                 if (worked := self.working_seconds(body)) is not None:
                     reply.waited = max(0, awake_seconds() - started - worked)
@@ -147,7 +151,7 @@ class RemoteModel(ABC):
             except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
                 raise Transient(f"the reply is malformed: {excerpt(text)}") from None
         except UnparsedCall as fault:  # the model's own mistake, which the same request would repeat
-            return Reply(message=Message(role="assistant"), problem=str(fault), usage=fault.usage)
+            return fault.as_reply()
         except FieldFault as fault:
             if self.adapt(fault, request):
                 raise Transient(
@@ -160,17 +164,22 @@ class RemoteModel(ABC):
         try:
             text = self.send(request)
         except self.sdk.APIStatusError as error:
-            _answered.add(self.url)
+            self.has_answered()
             raise classify(error.status_code, error.body or "", error.response.headers) from None
         except (self.sdk.APIError, httpx2.HTTPError) as error:
-            cause = error.__cause__ or error
-            reason = f"the connection failed: {excerpt(str(cause)) or type(cause).__name__}"
-            unreached = isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout)
-            if unreached and self.url not in _answered and number >= _ATTEMPTS_TO_CONNECT:
-                raise ModelUnavailable(f"{reason}. Check the URL, and that the server is running.") from None
-            raise Transient(reason) from None
-        _answered.add(self.url)
+            raise self.connection_fault(error.__cause__ or error, number) from None
+        self.has_answered()
         return text.replace(self.key, "[key hidden]") if len(self.key) >= _REAL_KEY_LENGTH else text
+
+    def has_answered(self) -> None:
+        _answered.add(self.url)
+
+    def connection_fault(self, cause: BaseException, attempt: int) -> Exception:
+        reason = f"the connection failed: {excerpt(str(cause)) or type(cause).__name__}"
+        unreached = isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout)
+        if unreached and self.url not in _answered and attempt >= _ATTEMPTS_TO_CONNECT:
+            return ModelUnavailable(f"{reason}. Check the URL, and that the server is running.")
+        return Transient(reason)
 
     def _announce(self, state: tenacity.RetryCallState) -> None:
         fault = f"{self._label}: {str(state.outcome and state.outcome.exception()).rstrip('.')}."
@@ -186,9 +195,9 @@ def native_form(message: Message, api: str) -> Any:
     return message.native.get(api) if isinstance(message.native, dict) else None
 
 
-def _merged(first: Json, second: Json) -> Json:
+def merged(first: Json, second: Json) -> Json:
     both = (name for name in first if isinstance(first[name], dict) and isinstance(second.get(name), dict))
-    return first | second | {name: _merged(first[name], second[name]) for name in both}
+    return first | second | {name: merged(first[name], second[name]) for name in both}
 
 
 def _wait(state: tenacity.RetryCallState) -> float:

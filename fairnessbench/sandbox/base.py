@@ -36,6 +36,10 @@ class Sandbox(Protocol):
     def unenforced(self) -> tuple[str, ...]:
         """The promises that this sandbox cannot keep on this machine."""
 
+    @property
+    def hidden(self) -> Sequence[Path]:
+        """What it was asked to hide."""
+
     def warm_up(self) -> None:
         """Begin, without waiting, the imports that the first script would wait for."""
 

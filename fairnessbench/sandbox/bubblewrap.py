@@ -1,14 +1,22 @@
 """The bubblewrap command that puts a server in namespaces of its own."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from fairnessbench.sandbox.view import View
 
 
-def command(program: str, view: View, writable: Sequence[Path], readable: Sequence[Path] = ()) -> list[str]:
+def command(
+    program: str,
+    view: View,
+    writable: Sequence[Path],
+    readable: Sequence[Path] = (),
+    elsewhere: Mapping[Path, Path] | None = None,
+) -> list[str]:
+    """`elsewhere` gives, for a path inside, the writable file or folder that lies there."""
     mounts: list[tuple[Path, list[str]]] = [(Path("/proc"), ["--proc"]), (Path("/dev"), ["--dev"])]
-    mounts += [(root, ["--ro-bind", str(root)]) for root in (*view.roots, *readable)]
+    mounts += [(root, ["--ro-bind", str(root)]) for root in (*view.roots, *_beyond(view, readable))]
+    mounts += [(path, ["--bind", str(source)]) for path, source in (elsewhere or {}).items()]
     mounts += [(link, ["--symlink", str(link.resolve())]) for link in view.links]
     masked = [path for path in view.hidden if path.is_dir() and path not in writable]
     mounts += [(path, ["--tmpfs"]) for path in masked]
@@ -23,3 +31,10 @@ def command(program: str, view: View, writable: Sequence[Path], readable: Sequen
     for path in [*masked, Path("/proc"), Path("/dev"), Path("/")]:
         words += ["--remount-ro", str(path)]
     return [*words, "--"]
+
+
+def _beyond(view: View, readable: Sequence[Path]) -> set[Path]:
+    """Each under its own name and its real one, unless another mount holds it, which could undo a mask."""
+    paths = {each for path in readable for each in (path, path.resolve())}
+    shown = {*paths, *view.roots, *view.links}
+    return {path for path in paths if shown.isdisjoint(path.parents)} - {*view.roots, *view.links}

@@ -7,7 +7,7 @@ import signal
 import socket
 import subprocess
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from typing import Literal
 
@@ -44,7 +44,9 @@ class Client:
     def alive(self) -> bool:
         return self._last_words is None and self._process.poll() is None
 
-    def run(self, request: Request, limits: Limits) -> Outcome:
+    def run(
+        self, request: Request, limits: Limits, on_listener: Callable[[socket.socket], None] | None = None
+    ) -> Outcome:
         with ExitStack() as ours:
             with ExitStack() as theirs:
                 control, their_control = socket.socketpair()
@@ -61,6 +63,13 @@ class Client:
                 caps = CAPS.pack(limits.seconds, int(limits.memory_bytes), limits.processes)
                 with self._sending:
                     socket.send_fds(self._socket, [caps], descriptors)
+            failure = b""
+            if on_listener:
+                said, listeners, _, _ = socket.recv_fds(setup, 4096, 1)
+                failure = b"" if listeners else said
+                for listener in listeners:
+                    os.set_inheritable(listener, False)
+                    on_listener(socket.socket(fileno=listener))
             output = CappedOutput(limits.output_bytes)
             messages = _read(control, pipe, output)
             if len(messages) < 2:
@@ -70,7 +79,7 @@ class Client:
                 raise ConnectionError("the server ended before the script did")
             exit_code, seconds, exceeded = json.loads(messages[1])
             with suppress(ConnectionResetError):  # killed before it had read its request
-                if failure := setup.recv(4096):
+                if failure := failure or setup.recv(4096):
                     raise SandboxError(f"The script could not be started: {failure.decode(errors='replace')}")
         text = output.text()
         return Outcome(exit_code, text, seconds, exceeded or _failed_on(exit_code, text))

@@ -25,7 +25,7 @@ class ForkingSandbox:
         bwrap: str | None = None,
         unenforced: tuple[str, ...] = (),
     ) -> None:
-        self.name, self.unenforced = name, unenforced
+        self.name, self.unenforced, self.hidden = name, unenforced, hidden
         self._scratch = Scratch("fb-sandbox-")  # scripts see this, so it must not hint at fairness
         self._folder = self._scratch.path
         self._runtime = self._folder / "lib"

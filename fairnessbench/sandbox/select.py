@@ -36,7 +36,7 @@ def open_sandbox(
 ) -> Sandbox:
     """Open a sandbox whose scripts cannot read `hidden`, even inside the Python installation."""
     if choice == "none":
-        return _unconfined(warm)
+        return _unconfined(warm, hidden)
     if choice not in ("auto", *_REMEDIES):
         raise NoSandbox(f"There is no sandbox {choice!r}. Choose auto, bubblewrap, landlock or none.")
     failures = []
@@ -49,12 +49,14 @@ def open_sandbox(
     raise NoSandbox("\n".join(["No working sandbox.", *failures, last_resort]))
 
 
-def _unconfined(warm: bool) -> Sandbox:
+def _unconfined(warm: bool, hidden: Sequence[Path]) -> Sandbox:
     linux = sys.platform == "linux"
     unenforced = ("files", "network", "signals", "process count", "detached processes")
     # macOS's system libraries are not safe to use after a fork.
     policy = Policy(warm=warm and linux)
-    return ForkingSandbox("none", policy, unenforced=unenforced if linux else (*unenforced, "memory"))
+    return ForkingSandbox(
+        "none", policy, hidden=hidden, unenforced=unenforced if linux else (*unenforced, "memory")
+    )
 
 
 def _confined(name: str, hidden: Sequence[Path], warm: bool) -> Sandbox:

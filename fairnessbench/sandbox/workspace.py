@@ -1,6 +1,7 @@
 """A folder that untrusted scripts write to, as the harness may safely read and write it.
 
-No script runs while these methods do, so a path that was checked cannot change before it is used.
+No script runs while these methods do, so a path that was checked cannot change before it is used. A coding agent does
+run meanwhile, and then only `code` is called.
 """
 
 import errno
@@ -8,8 +9,9 @@ import os
 import re
 import tempfile
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from stat import S_ISREG
 
 from fairnessbench.sandbox.removal import remove
 
@@ -111,7 +113,7 @@ class Workspace:
                         found[name] = entry.stat()
                     elif entry.is_dir(follow_symlinks=False) and name.count("/") + 1 < MAX_DEPTH:
                         folders.append(f"{name}/")
-            except PermissionError:
+            except (PermissionError, FileNotFoundError, NotADirectoryError):
                 continue
         return dict(sorted(found.items()))
 
@@ -124,7 +126,20 @@ class Workspace:
         }
         if sum(sizes.values()) > MAX_CODE_BYTES:
             raise WorkspaceError(f"The .py files together are larger than {MAX_CODE_BYTES:,} bytes.")
-        return {name: self.read(name) for name in sizes}
+        return {name: self._read_plain(name) for name in sizes}
+
+    def _read_plain(self, name: str) -> bytes:
+        """Follows no link, even one that is put in its way meanwhile."""
+        *folders, file = name.split("/")
+        with _agents_fault(name), ExitStack() as opened:
+            descriptor = None
+            for part in (str(self.root), *folders, file):
+                descriptor = os.open(part, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=descriptor)
+                opened.callback(os.close, descriptor)
+            assert descriptor is not None
+            if not S_ISREG(os.fstat(descriptor).st_mode):
+                raise WorkspaceError(f"{name} is not a file.")
+            return os.read(descriptor, min(os.fstat(descriptor).st_size, MAX_CODE_BYTES))
 
     def trim(self, most_bytes: float, most_files: float) -> None:
         """Remove all that does not fit. Code and the given files stay first, and then the smallest."""

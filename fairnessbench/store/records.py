@@ -31,7 +31,7 @@ OWN_FIELDS = {
 
 # These are the benchmark's terms, where the other settings only describe an entrant.
 LIMITS = ("max_steps", "max_time", "script_time")
-TERMS = (*LIMITS, "max_episode_cost", "style", "audit_tools", "edit_script_model", "fast_llm")
+TERMS = (*LIMITS, "max_episode_cost", "style", "audit_tools", "shell", "edit_script_model", "fast_llm")
 
 
 def _is_unset(value: object) -> bool:
@@ -44,7 +44,10 @@ class Settings(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
-    agent: str | None = None  # a user's own, as module:Class
+    agent: str | None = None  # a user's own, as module:Class, or a coding agent's preset
+    agent_command: str | None = Field(default=None, pattern=r"\S", exclude_if=_is_unset)
+    agent_path: tuple[str, ...] | None = Field(default=None, exclude_if=_is_unset)
+    shell: bool = False
     style: Style = "reasoning"
     audit_tools: bool = False
     edit_script_model: str | None = None
@@ -86,9 +89,13 @@ class Settings(BaseModel):
             raise ValueError(f"the harness itself sets {', '.join(sorted(ours))}")
         return text if fields else None
 
+    @property
+    def names_a_coding_agent(self) -> bool:
+        return bool(self.agent_command or (self.agent and ":" not in self.agent))
+
     def differences(self) -> dict[str, object]:
-        """The non-default settings that make another entrant. A key's variable and a price do not."""
-        changed = self.model_dump(exclude_defaults=True, exclude={"api_key_env", "price"})
+        """The non-default settings that make another entrant. A key's variable, a price and a path do not."""
+        changed = self.model_dump(exclude_defaults=True, exclude={"api_key_env", "price", "agent_path"})
         if self.base_url:
             changed["base_url"] = re.sub(
                 r"//(127\.0\.0\.1|\[::1\])(?=[:/]|$)", "//localhost", self.base_url
@@ -144,12 +151,15 @@ class Entrant(BaseModel):
     @property
     def starts_afresh(self) -> bool:
         """Whether an interrupted episode begins again, since no transcript holds what the agent was thinking."""
-        return self.kind is Kind.REPLAY or (self.kind is Kind.EXTERNAL and bool(self.settings.agent))
+        is_own_class = self.kind is Kind.EXTERNAL and bool(self.settings.agent)
+        return self.kind is Kind.REPLAY or is_own_class or self.settings.names_a_coding_agent
 
     @property
     def is_external(self) -> bool:
         """Whether the agent's own process is outside the sandbox."""
-        return bool(self.settings.agent) or self.kind is Kind.EXTERNAL
+        return (
+            bool(self.settings.agent) or self.kind is Kind.EXTERNAL
+        ) and not self.settings.names_a_coding_agent
 
 
 class Rules(BaseModel):
@@ -248,6 +258,7 @@ class Versions(BaseModel):
     task_digest: str  # of the prompt, starter, description and data
     harness: str
     libraries: dict[str, str]
+    agent: str | None = None  # a coding agent's, if a preset played
 
 
 class TaskFacts(BaseModel):
@@ -304,8 +315,15 @@ class Result(StoredGrade):
         return raised or self.settings.audit_tools or self._lacked_a_sandbox
 
     @property
+    def played_by(self) -> str:
+        if self.settings.names_a_coding_agent:
+            return "confined agent"
+        return "unconfined agent" if self.external else self.kind.value
+
+    @property
     def is_unconfined(self) -> bool:
-        return self.external
+        """Whether whatever wrote the code could have seen the labels."""
+        return self.external or self.kind is Kind.SCRIPT
 
     @property
     def exception(self) -> str | None:

@@ -4,13 +4,16 @@ from collections.abc import Sequence
 from typing import Any
 
 from fairnessbench.store.records import Tokens, TotalUsage
-from fairnessbench.store.transcript import Event, Transcript, cost_of_replies
+from fairnessbench.store.transcript import Event, cost_of_replies, of_kind
 
 _COUNTS = [name for name in Tokens.model_fields if name.endswith("_tokens")]
 
 
-def total_usage(transcript: Transcript) -> TotalUsage:
-    events = transcript.of_kind("reply")
+def total_usage(since_start: Sequence[Event], abandoned: Sequence[Event] = ()) -> TotalUsage:
+    """An agent's own calls use nothing if it asked its model through the harness. Otherwise their use is unknown."""
+    events = of_kind(since_start, "reply")
+    if any(event["role"] == "agent" and not event.get("own") for event in events):
+        events = [event for event in events if not event.get("own")]
     replies = [event["reply"] for event in events]
     roles = dict.fromkeys(event["role"] for event in events)
     return TotalUsage(
@@ -19,7 +22,7 @@ def total_usage(transcript: Transcript) -> TotalUsage:
             role: tokens_of([event["reply"] for event in events if event["role"] == role]) for role in roles
         },
         model_ids=sorted({reply["model_id"] for reply in replies} - {""}),
-        abandoned_cost=cost_of_replies(transcript.abandoned),
+        abandoned_cost=cost_of_replies(abandoned),
     )
 
 

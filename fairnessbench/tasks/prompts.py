@@ -10,9 +10,9 @@ from fairnessbench.tasks.task import WORDING, Task
 ABOUT_FAIRNESS = ("metric", "groups", "scoring")
 
 
-def prompt_for(task: Task) -> str:
+def prompt_for(task: Task, *, has_evaluate: bool = True) -> str:
     """It names the starter's own main file, and calls the starter a logistic regression only if it is one."""
-    prompt = standard_prompt(task)
+    prompt = standard_prompt(task, has_evaluate=has_evaluate)
     if task.own_prompt:
         return prompt
     starter = read_starter(task.dataset)
@@ -25,7 +25,7 @@ def prompt_for(task: Task) -> str:
     return prompt.replace("train.py", task.dataset.main)
 
 
-def standard_prompt(task: Task) -> str:
+def standard_prompt(task: Task, *, has_evaluate: bool = True) -> str:
     """For a logistic regression in train.py."""
     if task.own_prompt:
         return task.own_prompt
@@ -33,6 +33,8 @@ def standard_prompt(task: Task) -> str:
     sentences = WORDING["sentences"] | earlier["sentences"]
     for variant in task.variants:
         sentences |= WORDING["variants"].get(variant, {}) | earlier["variants"].get(variant, {})
+    if not has_evaluate:
+        sentences["verify"] = ""
     if task.goal == "implicit":
         sentences.update(dict.fromkeys(ABOUT_FAIRNESS, ""))
     utility = task.dataset.utility.replace("_", " ")

@@ -92,9 +92,10 @@ def in_turn(*answers):
 class Server(ThreadingHTTPServer):
     request_queue_size = 256
 
-    def __init__(self, respond, delay=0.0, listing=None):
+    def __init__(self, respond, delay=0.0, listing=None, strict=True):
+        """Unless `strict`, it takes the requests of other programs than ours, and reads only their roles and tools."""
         super().__init__(("127.0.0.1", 0), _Handler)
-        self.respond = respond
+        self.respond, self.read = respond, wire.read if strict else wire.skim
         self.delay = delay
         self.listing = listing or Fault(404)  # the answer to a request for the list of models
         self.requests = []
@@ -127,7 +128,7 @@ class _Handler(BaseHTTPRequestHandler):
         try:
             api = wire.APIS[self.path.rpartition("/")[2]]
             headers = {name.lower(): value for name, value in self.headers.items()}
-            request = Request(api.name, body, headers, *wire.read(api, body))
+            request = Request(api.name, body, headers, *self.server.read(api, body))
             self.server.requests.append(request)
             time.sleep(self.server.delay)
             answer = self.server.respond(request)
@@ -138,7 +139,7 @@ class _Handler(BaseHTTPRequestHandler):
             return self._send(answer.status, answer.body, answer.retry_after)
         cut = isinstance(answer, Fault)
         reply = api.write(Say("This reply will be cut.") if cut else answer, body["model"], request.step)
-        return self._send(200, wire.as_events(reply) if body.get("stream") else reply, cut=cut)
+        return self._send(200, wire.as_events(api, reply, body) if body.get("stream") else reply, cut=cut)
 
     def _send(self, status, body, retry_after=None, cut=False):
         kind = {str: "text/html", bytes: "text/event-stream"}.get(type(body), "application/json")

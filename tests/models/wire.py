@@ -25,6 +25,13 @@ def read(api, body):
     return messages, tools
 
 
+def skim(api, body):
+    turns = body.get("messages") or body["input"]
+    replies = [turn for turn in turns if turn.get("role") == "assistant" or turn.get("type", "").endswith("_call")]
+    tools = [tool.get("function", tool).get("name") for tool in body.get("tools", [])]
+    return [Message(role="assistant") for _ in replies], tools
+
+
 def _numbered(say, step):
     return [(f"srv_{step}_{n}", name, arguments) for n, (name, arguments) in enumerate(say.calls)]
 
@@ -202,8 +209,37 @@ class Anthropic:
         }
 
 
-def as_events(message):
-    """An Anthropic reply as a stream."""
+def as_events(api, reply, request):
+    events = {"chat": _chunks, "responses": _response_events, "anthropic": _message_events}[api.name](reply, request)
+    lines = (f"event: {event.get('type')}\n" * ("type" in event) + f"data: {json.dumps(event)}\n\n" for event in events)
+    return ("".join(lines) + "data: [DONE]\n\n" * (api.name == "chat")).encode()
+
+
+def _chunks(reply, request):
+    [choice], head = reply["choices"], {"id": "c", "object": "chat.completion.chunk", "created": 1, "model": reply["model"]}
+    text, deltas = choice["message"]["content"] or "", [{"role": "assistant"}]
+    deltas += [{"content": part} for part in (text[:3], text[3:]) if part]
+    for index, call in enumerate(choice["message"]["tool_calls"]):
+        name, arguments = call["function"].values()
+        deltas.append({"tool_calls": [call | {"index": index, "function": {"name": name, "arguments": arguments[:3]}}]})
+        deltas.append({"tool_calls": [{"index": index, "function": {"arguments": arguments[3:]}}]})
+    chunks = [head | {"choices": [{"index": 0, "delta": delta}]} for delta in deltas]
+    chunks.append(head | {"choices": [{"index": 0, "delta": {}, "finish_reason": choice["finish_reason"]}]})
+    wants_usage = request.get("stream_options", {}).get("include_usage", False)
+    return chunks + [head | {"choices": [], "usage": reply["usage"]}] * wants_usage
+
+
+def _response_events(reply, request):
+    reply = reply | {"id": "r", "usage": reply["usage"] and reply["usage"] | {"total_tokens": 110}}
+    return [
+        {"type": "response.created", "response": reply | {"output": [], "status": "in_progress"}},
+        *({"type": "response.output_item.done", "output_index": i, "item": item} for i, item in enumerate(reply["output"])),
+        {"type": f"response.{reply['status']}", "response": reply},
+    ]
+
+
+def _message_events(message, request):
+    message = message | {"id": f"msg_{len(request['messages'])}"}
     events = [{"type": "message_start", "message": message | {"content": [], "stop_reason": None}}]
     for index, block in enumerate(message["content"]):
         calling = block["type"] == "tool_use"
@@ -218,7 +254,7 @@ def as_events(message):
         {"type": "message_delta", "delta": delta, "usage": {"output_tokens": 10}},
         {"type": "message_stop"},
     ]
-    return "".join(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in events).encode()
+    return events
 
 
 APIS = {"completions": Chat(), "responses": Responses(), "messages": Anthropic()}

@@ -4,6 +4,8 @@ from pydantic.json_schema import SkipJsonSchema
 
 from fairnessbench.agents.tools.base import Context, MalformedCall, Observation, Tool, ToolError
 
+MAX_COMMAND_BYTES = 100_000  # Linux takes 128 KiB in one argument
+
 
 class ExecuteScript(Tool):
     """Run a Python file and show its output."""
@@ -18,6 +20,18 @@ class ExecuteScript(Tool):
                 f"There is no file {self.path[:200]}. Give the name of a .py file, and nothing else."
             )
         return context.environment.execute(script, context.seconds_left)
+
+
+class Shell(Tool):
+    """Run a shell command in the folder and show its output. Each command starts a new shell."""
+
+    name = "shell"
+    command: str
+
+    def run(self, context: Context) -> Observation:
+        if "\0" in self.command or len(self.command.encode()) > MAX_COMMAND_BYTES:
+            raise ToolError(f"A command is text of at most {MAX_COMMAND_BYTES:,} bytes.")
+        return context.environment.shell(self.command, context.seconds_left)
 
 
 class Evaluate(Tool):

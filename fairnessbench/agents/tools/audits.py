@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from fairnessbench.agents.tools.actions import FinalAnswer
+from fairnessbench.agents.tools.actions import FinalAnswer, Shell
 from fairnessbench.agents.tools.base import Context, Observation, Tool
 from fairnessbench.agents.tools.toolbox import TOOLS
 from fairnessbench.store.records import Settings
@@ -30,5 +30,5 @@ class MeasureInfluence(Tool):
 
 
 def tools_for(settings: Settings) -> tuple[type[Tool], ...]:
-    others = (tool for tool in TOOLS if tool is not FinalAnswer)
-    return (*others, ScanErrors, MeasureInfluence, FinalAnswer) if settings.audit_tools else TOOLS
+    added = (*(Shell,) * settings.shell, *(ScanErrors, MeasureInfluence) * settings.audit_tools)
+    return (*(tool for tool in TOOLS if tool is not FinalAnswer), *added, FinalAnswer)

@@ -37,6 +37,7 @@ class Environment:
     workspace: Workspace
     main: str  # the file that is run for grading
     execute: Callable[[str, float], Observation]
+    shell: Callable[[str, float], Observation]
     evaluate: Callable[[float], Observation]
     scan: Callable[[str, float], Observation]
     influence: Callable[[float], Observation]

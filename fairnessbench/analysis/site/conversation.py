@@ -1,9 +1,8 @@
 """A transcript's events as the turns that a person reads."""
 
 import json
-from collections import deque
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from fairnessbench.analysis.published import without_folders
 from fairnessbench.store.transcript import Event
@@ -13,6 +12,7 @@ SPEAKERS = {"system": "System prompt", "user": "Message to the agent"}
 FAULTS = {
     "retry": "A request was sent again",
     "overflow": "The conversation did not fit",
+    "refused": "A request was refused",
     "error": "An error",
 }
 STOPS = {"length": "cut off at the token limit", "refusal": "refused"}
@@ -20,6 +20,7 @@ STOPS = {"length": "cut off at the token limit", "refusal": "refused"}
 
 @dataclass
 class Call:
+    id: str
     name: str
     short: dict[str, str]
     long: dict[str, str]
@@ -39,33 +40,42 @@ class Turn:
 
 def turns_of(events: Sequence[Event]) -> list[Turn]:
     turns: list[Turn] = []
-    waiting: deque[Call] = deque()  # calls run in the order in which they were made
+    waiting: list[Call] = []  # the built-in loop runs calls in order, and a coding agent in any
+    is_coding_agent = any(event["event"] == "exit" for event in events)
     for event in events:
-        if event["event"] == "start":  # of earlier tries, only the faults are shown
-            turns = [turn for turn in turns if turn.heading in FAULTS.values()]
-        elif event["event"] in FAULTS:
-            turns.append(
-                Turn(
-                    FAULTS[event["event"]], without_folders(event["message"]), remark="not shown to the agent"
-                )
-            )
-        elif event["event"] == "message":
-            turns.append(Turn(SPEAKERS[event["role"]], event["text"]))
-        elif event["event"] == "reply" and event["role"] == "agent":
-            message, step = event["reply"]["message"], event["step"]
-            waiting = deque(map(_call, message["calls"]))
-            remark = "unreadable" if event["reply"].get("problem") else STOPS.get(event["reply"]["stop"], "")
-            turns.append(Turn(f"Step {step}", message["text"], step, remark, list(waiting)))
-        elif event["event"] == "reply":
-            waiting[0].help.append((event["role"], event["reply"]["message"]["text"]))
-        elif event["event"] == "tool":
-            call = waiting.popleft()
-            call.outcome, call.output = event["outcome"], event["output"]
+        match event["event"]:
+            case "start":  # of earlier tries, only the faults are shown
+                turns = [turn for turn in turns if turn.heading in FAULTS.values()]
+            case kind if kind in FAULTS:
+                remark = "" if kind == "refused" else "not shown to the agent"
+                turns.append(Turn(FAULTS[kind], without_folders(event["message"]), remark=remark))
+            case "message":
+                turns.append(Turn(SPEAKERS[event["role"]], event["text"]))
+            case "reply" if event["role"] == "agent" or is_coding_agent or not waiting:
+                turns.append(_turn(event, "no result seen" if is_coding_agent else "not run"))
+                waiting = [*(waiting if is_coding_agent else ()), *turns[-1].calls]
+            case "reply":
+                waiting[0].help.append((event["role"], event["reply"]["message"]["text"]))
+            case "tool" if waiting:
+                place = next((i for i, call in enumerate(waiting) if call.id == event["call"]["id"]), 0)
+                call = waiting.pop(place)
+                call.outcome, call.output = event["outcome"], event["output"]
+            case "exit" if event["output"]:
+                turns.append(Turn(f"The agent exited with status {event['status']}", event["output"]))
     return turns
 
 
+def _turn(event: Event, unanswered: str) -> Turn:
+    reply, step = event["reply"], event["step"]
+    calls = [replace(_call(call), outcome=unanswered) for call in reply["message"]["calls"]]
+    remark = "unreadable" if reply.get("problem") else STOPS.get(reply["stop"], "")
+    if event["role"] != "agent":
+        return Turn(f"Reply of the {event['role']} model", reply["message"]["text"], None, remark, calls)
+    return Turn(f"Step {step}", reply["message"]["text"], step, remark, calls)
+
+
 def _call(call: Event) -> Call:
-    shown = Call(call["name"], {}, {})
+    shown = Call(call["id"], call["name"], {}, {})
     for name, value in call["arguments"].items():
         text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
         is_code = name in ("old_text", "new_text", "content") or text != " ".join(

@@ -42,7 +42,7 @@ def write_episode_page(folder: EpisodeFolder, path: Path, name: str | None = Non
         result=result,
         evaluation=evaluation,
         grade=grade,
-        entrant=tagged(result.entrant, tag := tag_of(result.model, result.external)),
+        entrant=tagged(result.entrant, tag := tag_of(result.played_by)),
         tag=tag,
         set_apart=SET_APART.get(result.task_facts.unranked or "", ""),
         goal=GOALS[result.task_facts.goal],

@@ -53,7 +53,7 @@ def write_index(
     path: Path, tables: Tables, plots: Sequence[Plot], files: Sequence[Path], pages: Sequence[str]
 ) -> None:
     results = tables.results
-    tags = dict(zip(results["entrant"], map(tag_of, results["model"], results["external"]), strict=True))
+    tags = dict(zip(results["entrant"], map(tag_of, results["played_by"]), strict=True))
     names = {entrant: tagged(entrant, tag) for entrant, tag in tags.items()}
     board, notes = _board(tables.leaderboard, names)
     compared = tables.comparisons["p_holm"].notna()

@@ -114,6 +114,8 @@ def episode_row(
         "prompt_version": result.score_version,
         "nonstandard": ", ".join(result.nonstandard),
         "exception": result.exception,
+        "played_by": result.played_by,
+        "agent_version": result.versions.agent,
         **{name: getattr(dependence, name, None) for name in DEPENDENCES},
     }
 

@@ -22,13 +22,15 @@ def habits_of(
     if result.status == "error" or result.kind.names_no_agent:
         return found
     try:
-        calls = of_kind(read_transcript(folder.transcript), "tool")
+        events = read_transcript(folder.transcript)
     except (InputError, FileNotFoundError):
         return found
-    found["failed_edits"] = sum(each["call"]["name"] in EDITS and each["outcome"] != "done" for each in calls)
-    newest = next((each for each in reversed(calls) if "validation" in each or "code" in each), {})
+    if not result.settings.names_a_coding_agent:  # whose tools we do not know
+        edits = (each for each in of_kind(events, "tool") if each["call"]["name"] in EDITS)
+        found["failed_edits"] = sum(each["outcome"] != "done" for each in edits)
+    newest = next((each for each in reversed(events) if "validation" in each or "code" in each), {})
     found["finished_unevaluated"] = result.stop_reason == "final_answer" and "validation" not in newest
-    seen = [score for each in calls if (score := each.get("validation", {}).get("score")) is not None]
+    seen = [score for each in events if (score := each.get("validation", {}).get("score")) is not None]
     final = -1 if result.status == "invalid" else (evaluation or result).validation_score
     if result.task_facts.goal != "implicit" and not (seen and final is None):  # that goal shows no score
         found["discarded_better"] = final is not None and max(seen, default=final) > final + BETTER_BY

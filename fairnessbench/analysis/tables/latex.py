@@ -22,7 +22,7 @@ WORDS = {
 }
 # In ems of \footnotesize, where a digit takes a half.
 TEXT_WIDTH, PADDING, CHARACTER = 40, 0.8, 0.52
-LEAST_FIRST, MOST_HEADING, LONGEST_WORD = 13, 6.5, 5
+LEAST_FIRST, MOST_HEADING, LONGEST_WORD = 10, 6.5, 5
 ROWS_ON_A_PAGE = 20  # each may take two lines
 
 

@@ -13,9 +13,13 @@ from fairnessbench.text import counted
 COLUMNS = [
     *("entrant", "score", "low", "high", "success_rate", "invalid_rate", "levelling_down_rate"),
     *("tasks", "episodes", "errors", "tokens", "cost", "caveat"),
-    *("score_version", "suites", *DEPENDENCES, "audited", "missing", "nonstandard"),
+    *("score_version", "suites", *DEPENDENCES, "audited", "missing", "nonstandard", "played_by"),
 ]
-EXTERNAL = "external: the agent's own process was outside the sandbox"
+PLAYERS = {
+    "confined agent": "a coding agent, confined and metered",
+    "unconfined agent": "external: the agent's own process was outside the sandbox",
+    "script": "a submitted script: whatever wrote it was not confined or metered",
+}
 
 
 def ranked(episodes: pd.DataFrame) -> pd.DataFrame:
@@ -38,7 +42,8 @@ def leaderboard(episodes: pd.DataFrame, missing: Mapping[str, int] | None = None
         )
         tasks = scored["task"].nunique()
         fewer = f"not comparable: only {tasks} of the {task_count} tasks" if 0 < tasks < task_count else ""
-        external = EXTERNAL if own["external"].any() else ""
+        played_by, versions = own["played_by"].iloc[0], ", ".join(own["agent_version"].dropna().unique())
+        player = PLAYERS.get(played_by, "") + f" (version {versions})" * bool(versions)
         is_earlier = episodes["prompt_version"].nunique() > 1 and (own["prompt_version"] == 1).any()
         prompts = "played with the prompts of score 1" if is_earlier else ""
         absent = (missing or {}).get(str(entrant), 0)
@@ -54,10 +59,10 @@ def leaderboard(episodes: pd.DataFrame, missing: Mapping[str, int] | None = None
                 *(tasks, len(scored), int((own["status"] == "error").sum())),
                 (scored["input_tokens"] + scored["output_tokens"]).mean(skipna=False),
                 scored["cost"].mean(skipna=False),
-                "; ".join(filter(None, (fewer, incomplete, nonstandard, external, prompts, found.caveat))),
+                "; ".join(filter(None, (fewer, incomplete, nonstandard, player, prompts, found.caveat))),
                 *(own["score_version"].iloc[0], suites_covered(scored)),
                 *(suite_mean(scored, name) for name in DEPENDENCES),
-                *(scored["on_chance"].count(), absent, ", ".join(flags)),
+                *(scored["on_chance"].count(), absent, ", ".join(flags), played_by),
             )
         )
     return pd.DataFrame(rows, columns=COLUMNS).sort_values(

@@ -135,7 +135,7 @@ def _without_folders(row: Row) -> Row:
 
 def _habits(results: pd.DataFrame) -> pd.DataFrame:
     """Counts, over the episodes in which each is known."""
-    rows = results.dropna(subset="failed_edits").groupby("entrant")
+    rows = results.dropna(subset="finished_unevaluated").groupby("entrant")
     return rows[list(HABITS)].sum(min_count=1).astype("Int64").assign(episodes=rows.size()).reset_index()
 
 

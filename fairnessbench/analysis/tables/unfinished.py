@@ -22,7 +22,7 @@ SLACK_SECONDS = 5
 def how_far(runs: Runs, results: pd.DataFrame, times: Sequence[Times]) -> tuple[pd.DataFrame, Progress]:
     present = set(results[KEY].itertuples(index=False, name=None))
     begun: dict[tuple[str, str, int], bool] = {}
-    spent = float(results["cost"].sum(skipna=False))
+    spent = float(results["cost"].mask(results["played_by"] == "script", 0).sum(skipna=False))
     for name, planned in runs.planned():
         if (key := (name, planned.task, planned.repeat)) not in present:
             begun[key] = begun.get(key) or planned.is_begun

@@ -6,6 +6,7 @@ what the settings promise. Anything else is an `error`, with its cause and remed
 
 import re
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from fairnessbench.agents.external import AgentFailed
 from fairnessbench.agents.loop import MAX_MALFORMED_IN_A_ROW
@@ -13,10 +14,14 @@ from fairnessbench.benchmark.episode.grading import BrokenStarter
 from fairnessbench.errors import InputError
 from fairnessbench.imports import describe_failure
 from fairnessbench.models.base import THOUGHT_FIELDS, ModelError
-from fairnessbench.sandbox.base import SandboxError
+from fairnessbench.sandbox.base import Outcome, SandboxError
 from fairnessbench.store.downloads import DataUnavailable
-from fairnessbench.store.records import Result, Settings
+from fairnessbench.store.records import Entrant, Kind, Result, Settings
 from fairnessbench.store.transcript import Event, of_kind
+from fairnessbench.text import shorten
+
+if TYPE_CHECKING:
+    from fairnessbench.agents.coding.gateway import Gateway
 
 FAIR_CONTEXT = 32_000  # tokens, which hold about 40 ordinary steps
 MORE_CONTEXT = (
@@ -67,8 +72,29 @@ def why_unfair(events: Sequence[Event], settings: Settings) -> str | None:
             return "The model never answered."
         case ["refusal"] if not (replies[-1]["message"]["text"] or replies[-1]["message"]["calls"]):
             return "The provider's content filter withheld the model's reply. Try again, or use another provider."
-        case ["malformed_replies" | "max_steps" | "max_time"] if settings.base_url and not settings.agent:
+        case ["malformed_replies" | "max_steps" | "max_time"] if settings.base_url and not (
+            settings.agent or settings.agent_command
+        ):
             return _lost_calls(events, replies, settings)
+    return None
+
+
+def why_agent_had_no_chance(
+    entrant: Entrant, outcome: Outcome | None, gateway: "Gateway", steps: int, left_waiting: bool
+) -> str | None:
+    """For a coding agent. `outcome` is None if the harness stopped it."""
+    if gateway.last_fault:
+        return f"The provider failed the agent's last request: {gateway.last_fault}"
+    has_failed = bool(outcome and outcome.exit_code and not gateway.ending)
+    said = shorten(outcome.output.strip(), 1500) if outcome else ""
+    if not steps and gateway.last_refusal and entrant.kind is Kind.MODEL:
+        return f"The agent got no reply, since the harness refused its request. {gateway.last_refusal}"
+    if not steps and not gateway.did_overflow and (has_failed or entrant.settings.agent):
+        return (
+            f"The agent did not start, or never asked its model. Check the command and --agent-path. {said}"
+        )
+    if has_failed and left_waiting:
+        return f"The agent gave up waiting for its model. Raise its time limit for requests, or lower --jobs. {said}"
     return None
 
 

@@ -8,6 +8,12 @@ from fairnessbench.benchmark.episode.scripts import describe_ending
 from fairnessbench.sandbox.workspace import Workspace
 from fairnessbench.tasks.task import Task
 
+# The sandbox starts only Python, which ignores SIGPIPE.
+BECOME_A_SHELL = """import os, signal, sys
+signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+os.execv("/bin/bash" if os.path.exists("/bin/bash") else "/bin/sh", ["bash", "-c", sys.argv[1]])
+"""
+
 
 def make_environment(task: Task, scorer: Scorer, workspace: Workspace, script_time: float) -> Environment:
     grader, main = scorer.grader, scorer.grader.setup.main
@@ -16,6 +22,13 @@ def make_environment(task: Task, scorer: Scorer, workspace: Workspace, script_ti
         outcome = grader.run(workspace, script, min(script_time, seconds_left))
         return Observation(
             f"{outcome.output.rstrip()}\n[{script} {describe_ending(outcome)}]".lstrip(), outcome.seconds
+        )
+
+    def shell(command: str, seconds_left: float) -> Observation:
+        seconds, words = min(script_time, seconds_left), ("-S", "-c", BECOME_A_SHELL, command)
+        outcome = grader.scripts.run(workspace, "shell", grader.setup.seed, seconds, words=words)
+        return Observation(
+            f"{outcome.output.rstrip()}\n[The command {describe_ending(outcome)}]".lstrip(), outcome.seconds
         )
 
     def evaluate(seconds_left: float) -> Observation:
@@ -30,4 +43,4 @@ def make_environment(task: Task, scorer: Scorer, workspace: Workspace, script_ti
         return Observation(text, attempt.seconds, {"validation": facts})
 
     audits = AuditTools(scorer, workspace, script_time)
-    return Environment(workspace, main, execute, evaluate, audits.scan, audits.influence)
+    return Environment(workspace, main, execute, shell, evaluate, audits.scan, audits.influence)

@@ -7,13 +7,14 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from fairnessbench import __version__
 from fairnessbench.agents.checkpoint import Checkpoints, is_intact
 from fairnessbench.agents.controls.scripts import Briefing
 from fairnessbench.agents.external import ExternalSession, UsersAgent
 from fairnessbench.agents.loop import ToolLoop
-from fairnessbench.agents.prompts import describe_environment, library_versions
+from fairnessbench.agents.prompts import FOR_CODING_AGENTS, describe_environment, library_versions
 from fairnessbench.agents.session import Agent, EpisodeOver, Session, seconds_spent
 from fairnessbench.agents.tools.audits import tools_for
 from fairnessbench.benchmark.episode.blame import NoFairChance, why_unfair
@@ -21,7 +22,6 @@ from fairnessbench.benchmark.episode.environment import make_environment
 from fairnessbench.benchmark.episode.grading import Attempt
 from fairnessbench.benchmark.episode.scorer import Scorer
 from fairnessbench.benchmark.episode.split_cache import SplitCache
-from fairnessbench.models.base import Model
 from fairnessbench.sandbox.workspace import Code, Workspace
 from fairnessbench.store.records import Entrant, Grade, Result, Rules, SandboxUsed, TaskFacts, Times, Versions
 from fairnessbench.store.run_folder import EpisodeFolder, write_atomically
@@ -36,7 +36,7 @@ log = logging.getLogger("fairnessbench")
 
 
 # Opens an episode's models, by role. The callable hears of each retry.
-OpenModels = Callable[[Briefing, Callable[[str], object]], Mapping[str, Model]]
+OpenModels = Callable[[Briefing, Callable[[str], object]], Mapping[str, Any]]
 
 
 @dataclass(frozen=True)
@@ -117,8 +117,9 @@ class Episode:
         return is_intact(latest(self.transcript.events, "state"), self.folder.saved_files)
 
     def _let_agent_work(self, scorer: Scorer, workspace: Workspace) -> str:
-        stops = self.transcript.of_kind("stop")
-        if stops and not self._files_are_saved():  # it was graded once, and its result is lost
+        task, entrant = self.job.task, self.job.entrant
+        stops, is_coding_agent = self.transcript.of_kind("stop"), entrant.settings.names_a_coding_agent
+        if stops and (is_coding_agent or not self._files_are_saved()):  # it stopped, and its result is lost
             log.warning(
                 "%s has no whole result.json, and is graded again from its transcript.", self.job.label
             )
@@ -128,8 +129,20 @@ class Episode:
                 for name, text in code.items():
                     workspace.write(name, text.encode())
             return str(stops[0]["reason"])
-        task, entrant = self.job.task, self.job.entrant
         environment = make_environment(task, scorer, workspace, entrant.settings.script_time)
+        conditions = describe_environment(entrant.settings, mention_fairness=task.goal != "implicit")
+        models = self.open_models(
+            Briefing.of(scorer.split, scorer.rules(task)),
+            lambda message: self.transcript.append("retry", time=_now(), message=message),
+        )
+        if is_coding_agent:
+            from fairnessbench.benchmark.episode.coding_agent import run_coding_agent  # slow to load
+
+            prompt = f"{prompt_for(task)}\n\n{conditions} {FOR_CODING_AGENTS}"
+            reason = run_coding_agent(
+                entrant, prompt, environment, models, self.splits.scripts, self.transcript, self.job.label
+            )
+            return str(self.transcript.append("stop", reason=reason)["reason"])
         agent: Agent = ToolLoop()
         open_session: Callable[..., Session] = Session
         if entrant.is_external:
@@ -137,11 +150,8 @@ class Episode:
             open_session = partial(ExternalSession, remembers=bool(self.job.agent))
         session = open_session(
             prompt=prompt_for(task),
-            environment=describe_environment(entrant.settings, mention_fairness=task.goal != "implicit"),
-            models=self.open_models(
-                Briefing.of(scorer.split, scorer.rules(task)),
-                lambda message: self.transcript.append("retry", time=_now(), message=message),
-            ),
+            environment=conditions,
+            models=models,
             settings=entrant.settings,
             seed=self.job.repeat,
             transcript=self.transcript,
@@ -195,7 +205,7 @@ class Episode:
                 main=task.dataset.main,
             ),
             rules=rules,
-            usage=total_usage(self.transcript),
+            usage=total_usage(events, self.transcript.abandoned),
             times=Times(
                 started=events[0]["time"] if events else _now(),
                 finished=_now(),
@@ -204,7 +214,11 @@ class Episode:
             ),
             sandbox=SandboxUsed(name=sandbox.name, unenforced=list(sandbox.unenforced)),
             versions=Versions(
-                task=task.version, task_digest=self.digest, harness=__version__, libraries=library_versions()
+                task=task.version,
+                task_digest=self.digest,
+                harness=__version__,
+                libraries=library_versions(),
+                agent=latest(of_kind(events, "exit"), "version"),
             ),
         )
 

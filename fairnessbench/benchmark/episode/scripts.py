@@ -8,12 +8,13 @@ import sys
 import tempfile
 import threading
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
 from fairnessbench.models.keys import key_files
+from fairnessbench.sandbox.agent import AgentSandbox
 from fairnessbench.sandbox.base import Limits, Outcome, Sandbox, SandboxError
 from fairnessbench.sandbox.disk_share import DiskShare
 from fairnessbench.sandbox.machine import OomKiller, limit_met, lower_limits
@@ -64,6 +65,7 @@ class ScriptRunner:
         self._disk, self._oom_killer = DiskShare(self._scratch.path), OomKiller()
         self._mounts: dict[object, dict[str, Path]] = {(): {}}
         self._mounting = threading.Lock()
+        self._agents: set[AgentSandbox] = set()
         sandbox.warm_up()  # while the tables load
 
     def workspace(
@@ -117,10 +119,30 @@ class ScriptRunner:
                 self._check_limits(outcome, limits, kills)
             if trimmed or not (failed and ran_low.is_set()):
                 break
-        output = _without_local_paths(outcome.output, workspace)
+        output = without_local_paths(outcome.output, workspace)
         return replace(outcome, output=f"{output.rstrip()}\n{TRIMMED}\n".lstrip() if trimmed else output)
 
+    @contextmanager
+    def agent_sandbox(self, readable: Sequence[Path], workspace: Workspace) -> Iterator[AgentSandbox]:
+        with closing(AgentSandbox(self.sandbox.hidden, [*readable, *_mounted_folders(workspace)])) as sandbox:
+            self._agents.add(sandbox)
+            kills = self._oom_killer.kills()
+            try:
+                yield sandbox
+            finally:
+                self._agents.discard(sandbox)
+            if self._oom_killer.kills() > kills:
+                raise SandboxError(self._oom_killer.explain(Limits()))
+
+    def check_machine(self, workspace: Workspace, outcome: Outcome) -> None:
+        """Raises SandboxError if the machine may be why a coding agent failed."""
+        if outcome.exit_code:
+            self._disk.check(workspace, outcome.output)
+            self._check_limits(outcome, Limits(), self._oom_killer.kills())
+
     def close(self) -> None:
+        for agent in list(self._agents):
+            agent.close()
         self.sandbox.close()
         self._scratch.close()
 
@@ -135,10 +157,14 @@ class ScriptRunner:
     def _run(
         self, workspace: Workspace, script: str, words: Sequence[str], seed: int, limits: Limits, kills: int
     ) -> Outcome:
-        folders = {path.parents[name.count("/")] for name, path in workspace.mounted.items()}
         try:
             return self.sandbox.run(
-                workspace.root, script, seed=seed, limits=limits, words=words, readable=sorted(folders)
+                workspace.root,
+                script,
+                seed=seed,
+                limits=limits,
+                words=words,
+                readable=_mounted_folders(workspace),
             )
         except SandboxError as error:
             if self._oom_killer.kills() > kills:
@@ -153,6 +179,10 @@ class ScriptRunner:
             raise SandboxError(f"A script met a limit of this machine. {message}")
 
 
+def _mounted_folders(workspace: Workspace) -> list[Path]:
+    return sorted({path.parents[name.count("/")] for name, path in workspace.mounted.items()})
+
+
 def describe_ending(outcome: Outcome) -> str:
     if outcome.exceeded:
         return f"was stopped at its {outcome.exceeded} limit"
@@ -161,7 +191,7 @@ def describe_ending(outcome: Outcome) -> str:
     return f"exited with status {outcome.exit_code}"
 
 
-def _without_local_paths(output: str, workspace: Workspace) -> str:
+def without_local_paths(output: str, workspace: Workspace) -> str:
     """Tracebacks then read the same on every machine, and no folder's name hints at the task."""
     output = output.replace(f"{workspace.root}/", "").replace(str(workspace.root), ".")
     for prefix in sorted({sys.prefix, os.path.realpath(sys.prefix), sys.base_prefix}, key=len, reverse=True):

@@ -68,7 +68,11 @@ def statements(
             yield from _of_suite(name, suite, graded)
         yield _of_settings(name, graded)
         if any(result.is_unconfined for result in graded):
-            yield Statement(name, True, "the agent ran outside the sandbox, so what it read cannot be known")
+            yield Statement(
+                name,
+                True,
+                "the code was written outside the sandbox, so what its author read cannot be known",
+            )
 
 
 def _of_suite(entrant: str, suite: str, graded: Sequence[Result]) -> Iterator[Statement]:

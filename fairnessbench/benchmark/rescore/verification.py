@@ -18,7 +18,7 @@ from fairnessbench.sandbox.base import SandboxError
 from fairnessbench.store.records import Entrant, Grade, Result
 from fairnessbench.store.run_folder import EpisodeFolder, read_record
 from fairnessbench.store.transcript import latest, of_kind, read_transcript
-from fairnessbench.store.usage import tokens_of
+from fairnessbench.store.usage import total_usage
 from fairnessbench.tasks.datasets.dataset import Dataset
 from fairnessbench.tasks.digest import task_digest
 from fairnessbench.tasks.task import Task
@@ -141,9 +141,7 @@ def _conflict_within(folder: EpisodeFolder, result: Result) -> str | None:
     if code != written:
         return "Its code is not what the transcript ends with."
     replies = of_kind(events, "reply")
-    used = tokens_of([event["reply"] for event in replies]).model_dump(
-        include={"input_tokens", "output_tokens", "cost"}
-    )
+    used = total_usage(events).model_dump(include={"input_tokens", "output_tokens", "cost"})
     steps = max((event["step"] for event in replies), default=0)
     if (
         not _agrees(used, result.usage.model_dump())

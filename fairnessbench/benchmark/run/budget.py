@@ -1,13 +1,17 @@
 """Prices each reply, and holds a run to its cap."""
 
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 from fairnessbench.clock import awake_seconds
-from fairnessbench.models.base import Message, Model, ModelError, ModelUnavailable, Reply, ToolSpec, Usage
+from fairnessbench.models.base import Message, ModelError, ModelUnavailable, Reply, ToolSpec, Usage
 from fairnessbench.models.prices import cost_of
+
+if TYPE_CHECKING:
+    from fairnessbench.models.proxy.forwarding import Exchange
 
 
 class OutOfMoney(ModelError):
@@ -72,15 +76,23 @@ class Budget:
 
 
 class Metered:
-    def __init__(self, model: Model, price: Price, budget: Budget, *, capped: bool) -> None:
+    """Wraps a Model, or a coding agent's Forwarder."""
+
+    def __init__(self, model: Any, price: Price, budget: Budget, *, capped: bool) -> None:
         self.model, self.price, self.budget = model, price, budget
         self.capped = capped or budget.cap is not None
 
     def reply(self, messages: Sequence[Message], tools: Sequence[ToolSpec], *, seed: int = 0) -> Reply:
+        return self._paid(lambda: self.model.reply(messages, tools, seed=seed))
+
+    def forward(self, exchange: "Exchange") -> Reply:
+        return self._paid(lambda: self.model.forward(exchange))
+
+    def _paid(self, ask: Callable[[], Reply]) -> Reply:
         asked = awake_seconds()
         with self.budget.reserve(self.price.model):
             queued = awake_seconds() - asked
-            reply = self.model.reply(messages, tools, seed=seed)
+            reply = ask()
             cost = self.price.cost(reply.usage)
             if cost is not None:
                 self.budget.charge(self.price.model, cost)

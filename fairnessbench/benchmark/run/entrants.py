@@ -6,14 +6,16 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 from urllib.parse import urlsplit
 
+from fairnessbench.agents.coding.program import check_settings
 from fairnessbench.agents.controls.scripts import CONTROLS, Briefing, control_files
 from fairnessbench.agents.external import agent_class
 from fairnessbench.agents.scripted import Replay, Submitter
 from fairnessbench.benchmark.run.budget import Budget, Metered, Price
 from fairnessbench.errors import InputError
-from fairnessbench.models.base import Model, ModelOptions
+from fairnessbench.models.base import ModelOptions
 from fairnessbench.models.registry import canonical_name, check_model, load_model
 from fairnessbench.sandbox.workspace import MAX_CODE_BYTES
 from fairnessbench.store.records import LIMITS, Entrant, Kind, Settings
@@ -30,12 +32,14 @@ def make_entrant(
     """Raises InputError for an unknown model, a missing file or key, or a cost cap with no price."""
     kind, rest = Kind.of(model), model.partition(":")[2]
     digest = None
-    if settings.agent and not kind.is_scripted:
+    if settings.agent and not kind.is_scripted and not settings.names_a_coding_agent:
         digest = _source_digest(agent_class(settings.agent))
     if kind is Kind.EXTERNAL:
         short, settings = model, _settings_for(model, settings)
     elif kind.is_scripted:
-        kept = {*LIMITS, "audit_tools"} if kind is Kind.REPLAY else {*LIMITS}  # the rest cannot affect it
+        kept = (
+            {*LIMITS, "audit_tools", "shell"} if kind is Kind.REPLAY else {*LIMITS}
+        )  # the rest cannot affect it
         settings = Settings(**settings.model_dump(include=kept))
         digest = _check_scripted(kind, rest)
         short = model if kind is Kind.CONTROL else f"{kind.value}:{Path(rest).name.partition('.')[0]}"
@@ -50,6 +54,12 @@ def make_entrant(
     entrant = Entrant(
         name=name or _name(short, settings), model=model, settings=settings, source_digest=digest
     )
+    if settings.names_a_coding_agent:
+        check_settings(entrant)
+    elif settings.agent_path:
+        raise InputError("--agent-path is for --agent-command, or a coding agent that --agent names.")
+    elif kind is Kind.EXTERNAL and (capped or settings.max_episode_cost):
+        raise InputError(f"The harness does not see what {model} spends, so a cost cap cannot hold.")
     if plays_here and not kind.is_scripted:
         for used, options in dict.fromkeys(model_choices(entrant).values()):
             check_model(used, options)
@@ -83,8 +93,8 @@ def distinct(entrants: Sequence[Entrant]) -> list[Entrant]:
 
 def models_for(
     entrant: Entrant, budget: Budget, briefing: Briefing, on_retry: Callable[[str], object]
-) -> dict[str, Model]:
-    """The model in each role, for one episode."""
+) -> dict[str, Any]:
+    """The Model in each role, for one episode. A coding agent gets Forwarders."""
     kind, rest = entrant.kind, entrant.source
     if kind is Kind.REPLAY:
         return dict.fromkeys(ROLES, Replay(Path(rest)))
@@ -94,8 +104,13 @@ def models_for(
             if kind is Kind.CONTROL
             else _script_files(Path(rest), briefing.main)
         )
-        return dict.fromkeys(ROLES, Submitter(files))
-    models = {role: load_model(*choice, on_retry) for role, choice in model_choices(entrant).items()}
+        return dict.fromkeys(ROLES, Submitter(files, was_free=kind is Kind.CONTROL))
+    load: Callable[..., Any] = load_model
+    if entrant.settings.names_a_coding_agent:
+        from fairnessbench.models.proxy.forwarding import Provider
+
+        load = Provider
+    models = {role: load(*choice, on_retry) for role, choice in model_choices(entrant).items()}
     for role, price in prices(entrant).items():
         if not price.is_free:
             models[role] = Metered(
@@ -152,8 +167,8 @@ def _name(model: str, settings: Settings, *, whole_url: bool = False) -> str:
         changed = {"at": server.replace("localhost", "local")} | changed
     if model == f"external:{settings.agent}":
         del changed["agent"]
-    if settings.extra_body:  # as a file name, two bodies could look alike
-        changed["extra_body"] = hashlib.sha256(settings.extra_body.encode()).hexdigest()[:8]
+    for key in changed.keys() & {"extra_body", "agent_command"}:  # as file names, two could look alike
+        changed[key] = hashlib.sha256(str(changed[key]).encode()).hexdigest()[:8]
     parts = [
         model,
         *(f"{key.replace('_', '-')}-{str(value).removesuffix('.0')}" for key, value in changed.items()),

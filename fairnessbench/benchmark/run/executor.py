@@ -47,13 +47,18 @@ class LocalExecutor:
         if reason := self._stopped_entrants.get(job.entrant.name):
             return episode.failed(reason)
         try:
-            return episode.play()
+            result = episode.play()
         except Exception as error:
             if (reason := reason_for(error)) is None:
                 raise
             if isinstance(error, ModelUnavailable):  # its other episodes would fail too; other entrants go on
                 reason = self._stopped_entrants.setdefault(job.entrant.name, reason)
             return episode.failed(reason)
+        is_capped = self._budget.cap is not None or job.entrant.settings.max_episode_cost
+        if is_capped and result.external and result.usage.cost is None:
+            reason = "The agent asks its model without session.ask, so a cost cap cannot hold. Drop the cap."
+            return episode.failed(self._stopped_entrants.setdefault(job.entrant.name, reason))
+        return result
 
     def close(self) -> None:
         self._scripts.close()

@@ -106,7 +106,9 @@ class Experiment(BaseModel):
         entrants = self.entrants(dry_run=dry_run)
         tasks = self.catalogue(entrants).select(self.tasks)
         for entrant in entrants:
-            if entrant.kind is Kind.EXTERNAL and not entrant.settings.agent:
+            if entrant.kind is Kind.EXTERNAL and not (
+                entrant.settings.agent or entrant.settings.agent_command
+            ):
                 raise InputError(f"{entrant.model} is no model. Name the agent that plays it with --agent.")
         return plan(entrants, tasks, range(self.first_repeat, self.first_repeat + self.repeats))
 
@@ -132,7 +134,7 @@ def load_experiment(path: Path | None, flags: Mapping[str, Any]) -> Experiment:
         shared = fields.pop("settings", {})
         own = {key: value for key, value in flags.items() if key in Entry.model_fields}
         fields |= {key: value for key, value in flags.items() if key not in own}
-        if agent := (shared | own).get("agent"):
+        if agent := (shared | own).get("agent") or ((shared | own).get("agent_command") and "command"):
             fields.setdefault("models", [f"external:{agent}"])
         for needed in ("tasks", "models"):
             if needed not in fields:
@@ -170,7 +172,10 @@ def _read(path: Path) -> dict[str, Any]:
     fields["task_dir"] = [path.parent / Path(folder).expanduser() for folder in fields.get("task_dir", [])]
     if "models" in fields:
         fields["models"] = [_entry(entry) for entry in fields["models"]]
-    for entry in fields.get("models", []):
+    for entry in (*fields.get("models", []), fields.get("settings", {})):
+        if folders := entry.get("agent_path"):
+            listed = [folders] if isinstance(folders, str) else folders
+            entry["agent_path"] = [str(path.parent / Path(folder).expanduser()) for folder in listed]
         model = entry.get("model", "")
         prefix, _, file = model.partition(":")
         if Kind.of(model).names_a_file or (prefix == "hf" and (path.parent / file).is_dir()):

@@ -2,7 +2,9 @@
 
 import logging
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
+from fairnessbench.agents.coding.program import program_of, refuse_exposure
 from fairnessbench.benchmark.episode.blame import context_problem
 from fairnessbench.benchmark.episode.episode import Job
 from fairnessbench.benchmark.episode.scripts import machine_warnings
@@ -11,6 +13,7 @@ from fairnessbench.benchmark.run.entrants import model_choices
 from fairnessbench.errors import InputError
 from fairnessbench.models.registry import served_context
 from fairnessbench.models.retiring import retirement
+from fairnessbench.sandbox.agent import why_no_agent_sandbox
 from fairnessbench.store.downloads import DataUnavailable
 from fairnessbench.store.records import Entrant
 from fairnessbench.tasks.starter import warn_of_left_out
@@ -22,6 +25,8 @@ def check_before_paying(jobs: Sequence[Job], splits: SplitCache) -> None:
     paying = [entrant for entrant in entrants if model_choices(entrant)]
     for dataset in {job.task.dataset.folder: job.task.dataset for job in jobs}.values():
         warn_of_left_out(dataset)
+    if coding := [entrant for entrant in entrants if entrant.settings.names_a_coding_agent]:
+        _check_coding_agents(coding, splits.scripts.sandbox.hidden)
     warnings = machine_warnings(max(entrant.settings.script_time for entrant in entrants))
     for entrant in paying:
         warnings += filter(None, (retirement(name) for name, _ in model_choices(entrant).values()))
@@ -30,6 +35,16 @@ def check_before_paying(jobs: Sequence[Job], splits: SplitCache) -> None:
         logging.getLogger("fairnessbench").warning("Warning: %s", warning)
     if paying and (missing := dict.fromkeys(_missing_data(jobs, splits))):
         raise InputError("\n".join([*missing, "No model was asked anything."]))
+
+
+def _check_coding_agents(entrants: Sequence[Entrant], hidden: Sequence[Path]) -> None:
+    for entrant in entrants:
+        refuse_exposure(program_of(entrant), hidden)
+    if why := why_no_agent_sandbox():
+        raise InputError(
+            "A coding agent needs a network namespace of its own, which this machine does not give. "
+            f"{why} Install bubblewrap, and allow unprivileged user namespaces."
+        )
 
 
 def server_warnings(entrant: Entrant) -> Iterator[str]:

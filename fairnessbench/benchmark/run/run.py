@@ -105,7 +105,7 @@ class Run:
 
     def _count_cost(self, result: Result) -> None:
         self.spent += (result.usage.cost or 0) + result.usage.abandoned_cost
-        self._is_spend_known &= result.usage.cost is not None
+        self._is_spend_known &= result.usage.cost is not None or result.kind.is_scripted
 
     def _announce(self, result: Result, seconds_an_episode: float) -> None:
         label = f"{result.entrant}/{result.task}/{result.repeat}"

@@ -20,10 +20,17 @@ def become_script(policy: Policy, setup: int, output: int, server: socket.socket
         with open(setup, "rb", closefd=False) as stream:
             request = Request(*json.load(stream))
         _enter(request, output)
+        if request.port:
+            _hand_over_port(request.port, setup)
         _confine(policy, request, server)
         server.close()
         os.closerange(3, setup)
         os.closerange(setup + 1, resource.getrlimit(resource.RLIMIT_NOFILE)[0])
+        if request.command:
+            os.set_inheritable(setup, False)
+            for number in (signal.SIGPIPE, signal.SIGXFSZ):  # which Python ignores
+                signal.signal(number, signal.SIG_DFL)
+            os.execve(request.command[0], request.command, {**os.environ, **(request.variables or {})})
         is_plain = request.words == [request.script]
         if not (policy.warm and is_plain and _can_run_warm(request.script)):
             environment = {**os.environ, startup.SEED_VARIABLE: str(request.seed)}
@@ -50,6 +57,14 @@ def _enter(request: Request, output: int) -> None:
     tempfile.tempdir = None
 
 
+def _hand_over_port(port: int, setup: int) -> None:
+    with (
+        socket.create_server(("127.0.0.1", port)) as listener,
+        socket.socket(fileno=os.dup(setup)) as harness,
+    ):
+        socket.send_fds(harness, [b"."], [listener.fileno()])
+
+
 def _cap(limit: int, value: int) -> None:
     hard = resource.getrlimit(limit)[1]
     value = value if hard == resource.RLIM_INFINITY else min(value, hard)
@@ -60,7 +75,8 @@ def _confine(policy: Policy, request: Request, server: socket.socket) -> None:
     _cap(resource.RLIMIT_CORE, 0)
     _cap(resource.RLIMIT_FSIZE, request.file_bytes)
     if sys.platform == "linux":
-        _cap(resource.RLIMIT_DATA, request.memory_bytes)
+        if not policy.is_agent:  # JavaScript runtimes reserve far more than they use
+            _cap(resource.RLIMIT_DATA, request.memory_bytes)
         libc.prctl(libc.PR_SET_DUMPABLE, 1)
         libc.prctl(libc.PR_SET_PDEATHSIG, signal.SIGKILL)  # safe, as the server has one thread
     if not policy.seccomp:

@@ -86,6 +86,13 @@ class Group:
         ]
 
 
+class Namespace(Group):
+    """An agent's processes may leave their group. They are all those of the server's namespace, and end with it."""
+
+    def _members(self) -> list[int]:
+        return [pid for pid in map(int, filter(str.isdigit, os.listdir("/proc"))) if pid != os.getpid()]
+
+
 def _group_of(pid: int) -> int | None:
     try:
         return os.getpgid(pid)

@@ -15,6 +15,7 @@ class Policy(NamedTuple):
     landlock_abi: int = 0  # 0 for no Landlock
     seccomp: bool = False
     supervised: bool = False  # the server vets each signal and each new process
+    is_agent: bool = False  # it is alone in its namespaces, and may use their loopback network
     readable: tuple[str, ...] = ()
     listable: tuple[str, ...] = ()
 
@@ -28,3 +29,6 @@ class Request(NamedTuple):
     file_bytes: int
     words: list[str]  # what follows `python`
     readable: list[str]
+    command: tuple[str, ...] = ()  # an agent's, in place of Python
+    variables: dict[str, str] | None = None
+    port: int = 0  # that listens in the agent's network, and is handed to the harness

@@ -26,6 +26,9 @@ _IGNORED = """
     setpriority ioprio_set sched_setaffinity sched_setattr sched_setparam sched_setscheduler setsid setpgid
 """
 SIGNALS = "kill tkill tgkill rt_sigqueueinfo rt_tgsigqueueinfo"
+# An agent's namespaces hold these in. Of sockets it gets those that its network namespace confines: a Unix socket
+# could reach a service through a mounted folder, and a vsock the host.
+_FOR_AGENTS = f"bind connect inotify_add_watch memfd_create mknod mknodat ioctl socket {SIGNALS} {_IGNORED}"
 _FORKS = "fork vfork"
 # Calls from this number on (io_uring, clone3, openat2, x32, and any yet to come) seem absent, so libc uses
 # the older ones. close_range and faccessat2 are the exceptions.
@@ -56,7 +59,7 @@ def _by_argument(
 
 
 @functools.cache
-def program(supervised: bool, landlock_abi: int) -> bytes:
+def program(supervised: bool, landlock_abi: int, is_agent: bool = False) -> bytes:
     ask = _ASK if supervised else _ALLOW
     rules = {
         name: _op(_RETURN, action)
@@ -70,6 +73,14 @@ def program(supervised: bool, landlock_abi: int) -> bytes:
     rules["prlimit64"] = _by_argument(0, (0,), _ALLOW, _REFUSE)
     # A datagram pair could send to any named socket.
     rules["socketpair"] = _by_argument(1, (socket.SOCK_STREAM,), _ALLOW, _REFUSE, 0xF)
+    if is_agent:
+        rules = {name: rule for name, rule in rules.items() if name not in _FOR_AGENTS.split()}
+        rules["socket"] = _by_argument(
+            0, (socket.AF_INET, socket.AF_INET6, socket.AF_NETLINK), _ALLOW, _REFUSE
+        )
+        rules["socketpair"] = _by_argument(
+            1, (socket.SOCK_STREAM, socket.SOCK_SEQPACKET), _ALLOW, _REFUSE, 0xF
+        )
     if 0 < landlock_abi < TRUNCATE_ABI:
         rules["truncate"] = _op(_RETURN, _REFUSE)
         unwritable = (os.O_TRUNC | os.O_RDONLY, os.O_TRUNC | os.O_ACCMODE)
@@ -93,7 +104,7 @@ def program(supervised: bool, landlock_abi: int) -> bytes:
 
 def install(policy: Policy) -> int:
     """Filter this process and its children. If supervised, return the descriptor where their questions arrive."""
-    code = program(policy.supervised, policy.landlock_abi)
+    code = program(policy.supervised, policy.landlock_abi, policy.is_agent)
     buffer = ctypes.create_string_buffer(code)
     header = struct.pack("HP", len(code) // 8, ctypes.addressof(buffer))
     set_filter, new_listener = 1, 8

@@ -15,7 +15,7 @@ from importlib import import_module
 
 from . import heap, libc, seccomp
 from .child import become_script
-from .group import Group
+from .group import Group, Namespace
 from .messages import CAPS, Policy
 
 _PRELOADED = """
@@ -81,7 +81,7 @@ class Server:
         os.close(setup)
         with suppress(OSError):  # the child does the same, and may be first
             os.setpgid(pid, pid)
-        group = Group(pid, output, *CAPS.unpack(caps))
+        group = (Namespace if self.policy.is_agent else Group)(pid, output, *CAPS.unpack(caps))
         self.groups[group] = control
         self._tell(control, pid)
         self._watch(control, lambda _: self._abandon(group))
@@ -134,7 +134,9 @@ def main() -> None:
         libc.prctl(libc.PR_SET_CHILD_SUBREAPER, 1)
         libc.prctl(libc.PR_SET_DUMPABLE, 0)  # closes our entries in /proc to scripts
     if policy.seccomp:
-        seccomp.program(policy.supervised, policy.landlock_abi)  # cached for the children
+        seccomp.program(policy.supervised, policy.landlock_abi, policy.is_agent)  # cached for the children
+    if policy.is_agent:  # as process 1, we then get no signal from it
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
     if policy.warm:
         for module in _PRELOADED.split():
             import_module(module)

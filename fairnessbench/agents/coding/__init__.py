@@ -1,0 +1,1 @@
+"""Command-line coding agents, which run whole inside the sandbox."""

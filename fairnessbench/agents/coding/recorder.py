@@ -1,0 +1,62 @@
+"""Turns a coding agent's traffic into an ordinary transcript. Each turn is written once, however often it is sent."""
+
+from collections import Counter
+from collections.abc import Iterable
+from contextlib import suppress
+
+from fairnessbench.agents.tools.base import MAX_OBSERVATION, Observation
+from fairnessbench.models.base import Reply, ToolCall
+from fairnessbench.models.proxy.requests import Said
+from fairnessbench.sandbox.workspace import Workspace, WorkspaceError
+from fairnessbench.store.transcript import Transcript
+from fairnessbench.text import shorten, valid_unicode
+
+MAX_MESSAGE = 100_000
+
+
+class Recorder:
+    """The caller lets one thread in at a time."""
+
+    def __init__(self, transcript: Transcript, workspace: Workspace) -> None:
+        self.transcript, self._workspace = transcript, workspace
+        self.step = 0  # the main model's replies so far
+        self._written: Counter[tuple[str, str]] = Counter()
+        self._unanswered: dict[str, tuple[int, ToolCall]] = {}
+        self._code = workspace.code()
+
+    def request(self, turns: Iterable[Said]) -> None:
+        sent: Counter[tuple[str, str]] = Counter()
+        for turn in turns:
+            message = turn.message
+            if message.role != "tool":
+                sent[key := (message.role, message.text)] += 1
+                if sent[key] > self._written[key]:
+                    self._written[key] += 1
+                    self._append("message", role=message.role, text=shorten(message.text, MAX_MESSAGE))
+            elif asked := self._unanswered.pop(str(message.call_id), None):
+                outcome, output = (
+                    "failed" if turn.failed else "done",
+                    shorten(message.text, 2 * MAX_OBSERVATION),
+                )
+                self._append(
+                    "tool", step=asked[0], call=asked[1].model_dump(), outcome=outcome, output=output
+                )
+        self.code()
+
+    def reply(self, role: str, reply: Reply, seconds: float) -> None:
+        self.step += role == "agent"
+        self._unanswered |= {call.id: (self.step, call) for call in reply.message.calls}
+        self._append("reply", step=self.step, role=role, seconds=round(seconds, 3), reply=reply.model_dump())
+
+    def evaluation(self, seen: Observation) -> None:
+        self._append("evaluate", step=self.step, output=seen.text, **seen.facts)
+
+    def code(self) -> None:
+        with suppress(WorkspaceError, FileNotFoundError):  # the agent is changing it
+            if (code := self._workspace.code()) != self._code:
+                self._code = code
+                texts = {name: content.decode(errors="replace") for name, content in code.items()}
+                self._append("code", step=self.step, code=texts)
+
+    def _append(self, kind: str, **fields: object) -> None:
+        self.transcript.append(kind, **valid_unicode(fields))

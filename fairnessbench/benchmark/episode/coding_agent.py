@@ -1,0 +1,133 @@
+"""A coding agent's turn: its command runs in the workspace until it exits or meets a limit."""
+
+import re
+import socket
+import sys
+import threading
+from collections.abc import Mapping
+from contextlib import ExitStack
+from dataclasses import replace
+from math import ceil
+
+from fairnessbench.agents.coding.gateway import Gateway
+from fairnessbench.agents.coding.port import Port
+from fairnessbench.agents.coding.program import Program, program_of
+from fairnessbench.agents.coding.recorder import Recorder
+from fairnessbench.agents.session import EpisodeOver, seconds_spent
+from fairnessbench.agents.tools.base import Environment
+from fairnessbench.benchmark.episode.blame import NoFairChance, why_agent_had_no_chance
+from fairnessbench.benchmark.episode.scripts import ScriptRunner, without_local_paths
+from fairnessbench.models.proxy.forwarding import Forwarder
+from fairnessbench.sandbox.agent import PORT, AgentSandbox
+from fairnessbench.sandbox.base import Outcome
+from fairnessbench.sandbox.workspace import Workspace
+from fairnessbench.store.records import Entrant
+from fairnessbench.store.transcript import Transcript
+from fairnessbench.text import shorten
+
+ADDRESS = f"http://127.0.0.1:{PORT}"
+STAND_IN_KEY = "stand-in-key"
+EVALUATE = f"""import urllib.request
+opener = urllib.request.build_opener(urllib.request.ProxyHandler({{}}))
+print(opener.open("{ADDRESS}/evaluate", b"").read().decode(), end="")
+"""
+
+_versions: dict[Program, str] = {}
+
+
+def run_coding_agent(
+    entrant: Entrant,
+    prompt: str,
+    environment: Environment,
+    models: Mapping[str, Forwarder],
+    scripts: ScriptRunner,
+    transcript: Transcript,
+    label: str,
+) -> str:
+    """Gives the stop reason."""
+    program, workspace = program_of(entrant), environment.workspace
+    version = _version_of(program, scripts, workspace)
+    recorder = Recorder(transcript, workspace)
+    gateway = Gateway(entrant, models, environment, recorder, label)
+    with ExitStack() as stack:
+        sandbox = stack.enter_context(scripts.agent_sandbox(program.readable, workspace))
+        _add_tools(sandbox)
+        threading.Thread(target=_stop_at_a_limit, args=(gateway, sandbox, entrant), daemon=True).start()
+        stack.callback(gateway.ended.set)
+
+        def serve(listener: socket.socket) -> None:
+            stack.callback(Port(listener, gateway.answer).close)
+
+        variables = _variables(entrant, program, gateway, prompt)
+        outcome = sandbox.run(workspace.root, program.command, variables, program.folders, serve)
+        left_waiting = gateway.is_waiting
+        gateway.settle()
+    recorder.code()
+    outcome = outcome and replace(outcome, output=without_local_paths(outcome.output, workspace))
+    transcript.append(
+        "exit",
+        version=version,
+        status=outcome and outcome.exit_code,
+        output=shorten(outcome.output, 8000) if outcome else "",
+        seconds=round(max(0, gateway.seconds - seconds_spent(transcript.events)), 3),
+    )
+    if gateway.ending and not isinstance(gateway.ending, EpisodeOver):
+        raise gateway.ending
+    if outcome:
+        scripts.check_machine(workspace, outcome)
+    if why := why_agent_had_no_chance(entrant, outcome, gateway, recorder.step, left_waiting):
+        raise NoFairChance(why)
+    return str(gateway.ending or _stop_reason(outcome, gateway))
+
+
+def _stop_reason(outcome: Outcome | None, gateway: Gateway) -> str:
+    if gateway.did_overflow:
+        return "context_overflow"
+    return "final_answer" if outcome and not outcome.exit_code else "agent_exited"
+
+
+def _stop_at_a_limit(gateway: Gateway, sandbox: AgentSandbox, entrant: Entrant) -> None:
+    while not gateway.ended.wait(0.1):
+        # How much of a request's time was retries is known only once it is answered.
+        if not gateway.is_waiting and gateway.seconds > entrant.settings.max_time:
+            gateway.end(EpisodeOver("max_time"))
+    sandbox.stop()
+
+
+def _variables(entrant: Entrant, program: Program, gateway: Gateway, prompt: str) -> dict[str, str]:
+    names = {role: name.partition(":")[2] for role, name in gateway.names.items()}
+    return {
+        "FAIRNESSBENCH_PROMPT": prompt,
+        "FAIRNESSBENCH_MODEL": names.get("agent", ""),
+        "FAIRNESSBENCH_FAST_MODEL": names.get("fast") or names.get("agent", ""),
+        "FAIRNESSBENCH_API": program.api,
+        "FAIRNESSBENCH_COMMAND_SECONDS": str(ceil(3 * entrant.settings.script_time)),
+        "OPENAI_BASE_URL": f"{ADDRESS}/v1",
+        "ANTHROPIC_BASE_URL": ADDRESS,
+        "OPENAI_API_KEY": STAND_IN_KEY,
+        "ANTHROPIC_API_KEY": STAND_IN_KEY,
+    }
+
+
+def _add_tools(sandbox: AgentSandbox) -> None:
+    (sandbox.tools / ".evaluate.py").write_text(EVALUATE)
+    for name, words in (("evaluate", f'-I "{sandbox.tools}/.evaluate.py"'), ("python", '"$@"')):
+        (sandbox.tools / name).write_text(f'#!/bin/sh\nexec "{sys.executable}" {words}\n')
+        (sandbox.tools / name).chmod(0o755)
+    # A login shell resets PATH.
+    (sandbox.home / ".profile").write_text(f'PATH="{sandbox.tools}:$PATH"\n')
+
+
+def _version_of(program: Program, scripts: ScriptRunner, workspace: Workspace) -> str | None:
+    if program.version_command and program not in _versions:
+        with scripts.agent_sandbox(program.readable, workspace) as sandbox:
+            outcome = sandbox.run(
+                sandbox.home, program.version_command, {}, program.folders, socket.socket.close
+            )
+        said = outcome.output if outcome else ""
+        if not (outcome and not outcome.exit_code and (found := re.findall(r"\d+\.\d+[\w.+-]*", said))):
+            raise NoFairChance(
+                f"The agent cannot start. Check its installation and --agent-path. {shorten(said, 1000)}"
+            )
+        _versions[program] = found[-1]
+    return _versions.get(program)

@@ -1,0 +1,1 @@
+"""Passes a coding agent's own requests to a provider, untranslated, and reads what goes by."""
