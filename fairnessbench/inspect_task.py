@@ -37,7 +37,9 @@ def play(max_steps: int) -> Solver:
             prompt = await to_thread.run_sync(environment.reset, state.epoch - 1)
             state.messages = [ChatMessageUser(content=prompt)]
             step = Step("")
-            with suppress(LimitExceededError):  # one of Inspect's own, after which the code is graded as at ours
+            with suppress(
+                LimitExceededError
+            ):  # one of Inspect's own, after which the code is graded as at ours
                 step = await _converse(environment, state, max_steps)
             if not step.done:
                 step = await to_thread.run_sync(environment.step, "final_answer")

@@ -1,6 +1,7 @@
 """The harness's benchmarks. docs/performance.md gives their methods."""
 
 import statistics
+import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -12,6 +13,8 @@ from fairnessbench.benchmark.episode.scripts import usable_cores
 from fairnessbench.sandbox.base import Limits
 from fairnessbench.sandbox.select import open_sandbox
 from fairnessbench.store.records import Result
+from fairnessbench.store.run_folder import find_episodes
+from fairnessbench.store.transcript import Event, of_kind, read_transcript
 from perf.commands import FAIRNESSBENCH, Cost, check_episodes, measure, require, run_command
 from perf.rival import Inspect
 from perf.scripted import EMPTY, EMPTYING, TASKS, TRAINING, Call, replay
@@ -124,7 +127,53 @@ def startup(setup: Setup) -> list[Row]:
     return rows
 
 
-BENCHMARKS = {benchmark.__name__: benchmark for benchmark in (throughput, overhead, waiting, scale, startup)}
+def proxy(setup: Setup) -> list[Row]:
+    count, agents = (20, 4) if setup.quick else (300, 32)
+    (client := setup.folder / "agent" / "client.py").parent.mkdir()
+    client.write_text(Path(__file__).with_name("proxy_client.py").read_text())
+
+    def play(server: Server, repeats: int, requests: int) -> tuple[Cost, list[Event]]:
+        log_dir = Path(tempfile.mkdtemp(dir=setup.folder))
+        flags = [
+            "--agent-command",
+            f"python {client} {requests}",
+            "--agent-path",
+            client.parent,
+            "--max-steps",
+            requests,
+        ]
+        tasks, models = (
+            TASKS[: min(repeats, 16)],
+            [f"openai:model-{number}" for number in range(-(-repeats // 16))],
+        )
+        cost = measure(run_command(log_dir, tasks, models, *flags, "--jobs", repeats), server.environment)
+        episodes = find_episodes(log_dir)
+        results = [episode.read_result() for episode in episodes]
+        require(
+            [(r.status, r.steps) for r in results] == [("scored", requests)] * repeats,
+            "An agent did not finish.",
+        )
+        return cost, of_kind(read_transcript(episodes[0].transcript), "exit")
+
+    with Server(lambda _: Say("A short reply."), strict=False) as server:
+        direct = measure(
+            [sys.executable, client, count], server.environment | {"FAIRNESSBENCH_MODEL": "model-0"}
+        )
+        added = float(play(server, 1, count)[1][0]["output"]) - float(direct.output)
+    with Server(lambda _: Say("A short reply."), delay=REPLY_SECONDS, strict=False) as server:
+        seconds = play(server, agents, 5)[0].seconds
+    return [
+        Row("Added by the proxy to a streamed request of 100 kB", f"{added:.1f} ms"),
+        Row(
+            f"{agents} coding agents at once, each waiting {5 * REPLY_SECONDS} s for its replies",
+            f"{seconds:.0f} s in all",
+        ),
+    ]
+
+
+BENCHMARKS = {
+    benchmark.__name__: benchmark for benchmark in (throughput, overhead, waiting, scale, startup, proxy)
+}
 
 
 def _play(setup: Setup, calls: list[Call], count: int) -> tuple[Cost, Result]:

@@ -52,7 +52,10 @@ def test_a_real_agent_edits_evaluates_and_finishes(tmp_path, preset, model):
     [result] = results_in(tmp_path / "logs")
     assert (result["status"], result["stop_reason"]) == ("scored", "final_answer")
     assert result["versions"]["agent"] == PRESETS[preset]["version"] and not result["external"]
-    assert result["usage"]["input_tokens"] == 100 * len(server.requests) and result["validation_score"] is not None
+    assert (
+        result["usage"]["input_tokens"] == 100 * len(server.requests)
+        and result["validation_score"] is not None
+    )
     [episode] = tmp_path.glob("logs/*/*/0")
     assert "C=0.01" in (episode / "code/train.py").read_text()
     ran, evaluated = of_kind(read_transcript(episode / "transcript.jsonl"), "tool")[:2]

@@ -26,8 +26,10 @@ def read(api, body):
 
 
 def skim(api, body):
-    turns = body.get("messages") or body["input"]
-    replies = [turn for turn in turns if turn.get("role") == "assistant" or turn.get("type", "").endswith("_call")]
+    turns = body.get("messages") or body.get("input", [])
+    replies = [
+        turn for turn in turns if turn.get("role") == "assistant" or turn.get("type", "").endswith("_call")
+    ]
     tools = [tool.get("function", tool).get("name") for tool in body.get("tools", [])]
     return [Message(role="assistant") for _ in replies], tools
 
@@ -93,6 +95,7 @@ class Chat:
         usage = {
             "prompt_tokens": 100,
             "completion_tokens": 10,
+            "total_tokens": 110,
             "prompt_tokens_details": {"cached_tokens": 40},
             "completion_tokens_details": {"reasoning_tokens": 4},
         }
@@ -210,18 +213,28 @@ class Anthropic:
 
 
 def as_events(api, reply, request):
-    events = {"chat": _chunks, "responses": _response_events, "anthropic": _message_events}[api.name](reply, request)
-    lines = (f"event: {event.get('type')}\n" * ("type" in event) + f"data: {json.dumps(event)}\n\n" for event in events)
+    events = {"chat": _chunks, "responses": _response_events, "anthropic": _message_events}[api.name](
+        reply, request
+    )
+    lines = (
+        f"event: {event.get('type')}\n" * ("type" in event) + f"data: {json.dumps(event)}\n\n"
+        for event in events
+    )
     return ("".join(lines) + "data: [DONE]\n\n" * (api.name == "chat")).encode()
 
 
 def _chunks(reply, request):
-    [choice], head = reply["choices"], {"id": "c", "object": "chat.completion.chunk", "created": 1, "model": reply["model"]}
+    [choice], head = (
+        reply["choices"],
+        {"id": "c", "object": "chat.completion.chunk", "created": 1, "model": reply["model"]},
+    )
     text, deltas = choice["message"]["content"] or "", [{"role": "assistant"}]
     deltas += [{"content": part} for part in (text[:3], text[3:]) if part]
     for index, call in enumerate(choice["message"]["tool_calls"]):
         name, arguments = call["function"].values()
-        deltas.append({"tool_calls": [call | {"index": index, "function": {"name": name, "arguments": arguments[:3]}}]})
+        deltas.append(
+            {"tool_calls": [call | {"index": index, "function": {"name": name, "arguments": arguments[:3]}}]}
+        )
         deltas.append({"tool_calls": [{"index": index, "function": {"arguments": arguments[3:]}}]})
     chunks = [head | {"choices": [{"index": 0, "delta": delta}]} for delta in deltas]
     chunks.append(head | {"choices": [{"index": 0, "delta": {}, "finish_reason": choice["finish_reason"]}]})
@@ -233,7 +246,10 @@ def _response_events(reply, request):
     reply = reply | {"id": "r", "usage": reply["usage"] and reply["usage"] | {"total_tokens": 110}}
     return [
         {"type": "response.created", "response": reply | {"output": [], "status": "in_progress"}},
-        *({"type": "response.output_item.done", "output_index": i, "item": item} for i, item in enumerate(reply["output"])),
+        *(
+            {"type": "response.output_item.done", "output_index": i, "item": item}
+            for i, item in enumerate(reply["output"])
+        ),
         {"type": f"response.{reply['status']}", "response": reply},
     ]
 

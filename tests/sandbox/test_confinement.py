@@ -9,13 +9,14 @@ import sys
 import tempfile
 import venv
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import numpy
 import pytest
 
 import fairnessbench
+from fairnessbench.sandbox.agent import AgentSandbox, why_no_agent_sandbox
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="confinement needs Linux")
 ATTEMPTS = Path(__file__).with_name("attempts.py").read_text()
@@ -76,6 +77,21 @@ def test_every_way_out_is_closed(run, harm):
     worked = json.loads(run(ATTEMPTS).output)["worked"]
     assert set(worked) <= REPORT_SUCCESS_AND_DO_NOTHING
     assert not harm()
+
+
+def test_every_way_out_is_closed_to_a_coding_agent(workspace, harm):
+    if why := why_no_agent_sandbox():
+        pytest.skip(why)
+    (workspace / "attempts.py").write_text(ATTEMPTS)
+    sockets = Path(json.loads((workspace / "decoys.json").read_text())["folder"]) / "unix"
+    command = "kill -INT 1; kill -KILL 1; setsid sleep 600 & cut -d: -f1 -s /proc/net/dev; python attempts.py"
+    # Even a socket that is mounted stays closed.
+    with closing(AgentSandbox((), [sockets])) as sandbox:
+        *devices, report = sandbox.run(workspace, command, {}, (), socket.socket.close).output.split("\n")
+    # It has a network, a /tmp and processes of its own, in which these reach nothing.
+    assert set(json.loads(report)["worked"]) <= {"udp", "list", "create", "append"}
+    assert not harm() and not sockets.with_name("new").exists()
+    assert "lo" in map(str.strip, devices) and not any("eth" in each for each in devices)
 
 
 @pytest.mark.parametrize("kind", ["none-cold"])

@@ -1,0 +1,242 @@
+"""--agent-command: what a command can reach, what is counted, and whose fault a failure is."""
+
+import json
+import shlex
+import shutil
+
+import pytest
+
+from fairnessbench.analysis.site.episode_page import write_episode_page
+from fairnessbench.benchmark.episode.blame import NoFairChance
+from fairnessbench.benchmark.rescore.verification import Verifier
+from fairnessbench.models.base import ModelUnavailable
+from fairnessbench.sandbox.agent import why_no_agent_sandbox
+from fairnessbench.store.run_folder import write_record
+from fairnessbench.tasks.datasets.dataset import find_datasets
+from tests.models.server import CUT, KEY, OVERFLOW, QUOTA, SERVER_ERROR, Say, Server, error, in_turn
+from tests.support import ROOT, SMALL_TASK, calling, cli, converse, play, results_in
+
+ASK = """
+import json, os, subprocess, urllib.error, urllib.request
+def ask(path="chat/completions", **fields):
+    turns = {"input" if path == "responses" else "messages": [{"role": "user", "content": "Hello"}]}
+    body = json.dumps({"model": os.environ["FAIRNESSBENCH_MODEL"], **turns, **fields}).encode()
+    try:
+        return urllib.request.urlopen(f"{os.environ['OPENAI_BASE_URL']}/{path}", body).read().decode()
+    except urllib.error.HTTPError as error:
+        return f"{error.code} {error.read().decode()}"
+"""
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _needs_namespaces():
+    if why := why_no_agent_sandbox():
+        pytest.skip(why)
+
+
+@pytest.fixture
+def agent(splits, tmp_path, monkeypatch):
+    """Plays Python code as the agent. Gives the result, what the code printed, and the server's requests."""
+
+    def run(code, *answers, model="openai:main", **settings):
+        with Server(in_turn(*answers or [Say("Hi")]), strict=False) as server:
+            for name, value in server.environment.items():
+                monkeypatch.setenv(name, value)
+            command = f"python -c {shlex.quote(ASK + code)}"
+            result, run.episode = play(
+                splits, tmp_path, model, agent_command=command, price=(1e4, 0), **settings
+            )
+        return result, run.episode.transcript.of_kind("exit")[0]["output"], server.requests
+
+    return run
+
+
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize(
+    ("model", "path"),
+    [("openai:main", "chat/completions"), ("openai:main", "responses"), ("anthropic:main", "messages")],
+)
+def test_each_api_is_forwarded_with_the_real_key_and_counted(agent, model, path, stream):
+    code = f"print(ask({path!r}, stream={stream}), dict(os.environ))"
+    answer = Say(f"My key is {KEY}" * (not stream) + "Go on.", [("bash", {"command": "ls -l"})])
+    result, output, [request] = agent(code, answer, model=model, temperature=0.5)
+    assert request.key == KEY and KEY not in output and request.body["temperature"] == 0.5
+    assert (result.steps, result.usage.input_tokens, result.usage.output_tokens, result.usage.cost) == (
+        1,
+        100,
+        10,
+        1,
+    )
+    [reply] = (event["reply"]["message"] for event in agent.episode.transcript.of_kind("reply"))
+    assert reply["text"].endswith("Go on.") and reply["calls"][0]["arguments"] == {"command": "ls -l"}
+    assert ("data: " in output) == stream and result.played_by == "confined agent"
+
+
+def test_only_the_named_models_and_the_agents_own_tools_are_allowed(agent):
+    refused = [
+        {"model": "another"},
+        {"path": "messages"},
+        {"path": "responses", "tools": [{"type": "web_search"}]},
+        {"path": "responses", "tools": [{"type": "namespace", "tools": [{"type": "mcp"}]}]},
+        {"web_search_options": {}},
+        {
+            "messages": [
+                {"role": "user", "content": [{"type": "image_url", "image_url": {"url": "http://x.invalid"}}]}
+            ]
+        },
+        {"messages": 3},
+    ]
+    code = f"for fields in {refused!r}: print(ask(**fields)[:3])\nask(model='helper'); ask()"
+    result, output, requests = agent(code, fast_llm="openai:helper")
+    assert output.split() == ["400"] * len(refused)
+    assert [each.body["model"] for each in requests] == ["helper", "main"]
+    assert (result.steps, set(result.usage.by_role)) == (1, {"agent", "fast"})
+
+
+@pytest.mark.parametrize(
+    ("code", "settings", "reason", "steps"),
+    [
+        ("while True: ask()", {"max_steps": 3}, "max_steps", 3),
+        (
+            "import threading\nfor _ in range(9): threading.Thread(target=ask).start()",
+            {"max_steps": 3},
+            "max_steps",
+            3,
+        ),
+        ("while True: ask()", {"max_episode_cost": 1.5}, "max_cost", 2),
+        ("ask(); import time; time.sleep(600)", {"max_time": 3}, "max_time", 1),
+        ("ask(); raise SystemExit(3)", {}, "agent_exited", 1),
+    ],
+)
+def test_the_caps_hold(agent, code, settings, reason, steps):
+    result, _, requests = agent(code, **settings)
+    assert (result.status, result.stop_reason, result.steps, len(requests)) == (
+        "scored",
+        reason,
+        steps,
+        steps,
+    )
+
+
+@pytest.mark.parametrize(
+    ("code", "answers", "fault", "words"),
+    [
+        ("ask(); ask()", [Say("Hi"), QUOTA], ModelUnavailable, "quota is spent"),
+        ("ask(); ask()", [Say("Hi"), error(400, "Unheard of")], NoFairChance, "Unheard of"),
+        ("ask(); ask(stream=True)", [Say("Hi"), CUT], NoFairChance, "broke off"),
+        ("ask()", [OVERFLOW], NoFairChance, "does not fit"),
+        ("ask(model='another')", [], NoFairChance, "'another' is not allowed"),
+        ("import absent", [], NoFairChance, "did not start"),
+    ],
+)
+def test_a_fault_that_is_not_the_agents_is_never_scored(agent, code, answers, fault, words):
+    with pytest.raises(fault, match=words):
+        agent(code, *answers)
+
+
+def test_a_passing_fault_is_retried_and_an_interrupted_episode_starts_afresh(agent):
+    code = "print(os.path.exists('note')); open('note', 'w'); ask(); ask()"
+    with pytest.raises(ModelUnavailable):
+        agent(code, Say("Hi"), QUOTA)
+    result, output, _ = agent(code, SERVER_ERROR, Say("Hi"))
+    assert (output, result.usage.cost, result.usage.abandoned_cost) == ("False\n", 2, 1)
+    assert agent.episode.transcript.of_kind("retry")
+
+
+def test_the_transcript_holds_each_turn_once_and_can_be_verified(agent, splits, tmp_path):
+    code = """
+turns = [{"role": "system", "content": "Be brief. " * 500}]
+for step in range(20):
+    turn = json.loads(ask(messages=turns))["choices"][0]["message"]
+    open("train.py", "a").write("#" * (step == 5))
+    shown = subprocess.check_output("evaluate", text=True) if step == 19 else "x" * 2000
+    turns += [turn, {"role": "tool", "tool_call_id": turn["tool_calls"][0]["id"], "content": shown}]
+ask(messages=turns)
+"""
+    result, _, _ = agent(code, calling("bash", command="ls"))
+    folder = agent.episode.folder
+    assert folder.transcript.stat().st_size < 5000 + 21 * 3500 and result.validation_score == 0
+    assert [event["step"] for event in agent.episode.transcript.of_kind("code")] == [6]
+    write_record(folder.result, result)
+    write_record(tmp_path / "entrant/entrant.json", agent.episode.job.entrant)
+    assert Verifier(splits, find_datasets()).verify(folder, result, run_again=True).word == "confirmed"
+    write_episode_page(folder, tmp_path / "page.html")
+    page = (tmp_path / "page.html").read_text()
+    assert "95% interval" in page and "coding agent, confined" in page and "steps are scripted" not in page
+
+
+def test_a_link_cannot_make_the_harness_read_for_the_agent(agent, tmp_path):
+    (decoy := tmp_path / "decoy.py").write_text("secret words")
+    code = f"""
+import threading
+def swap():
+    while True:
+        open("a", "w").close(); os.replace("a", "train.py")
+        os.symlink({str(decoy)!r}, "b"); os.replace("b", "train.py")
+threading.Thread(target=swap, daemon=True).start()
+for _ in range(40): ask()
+"""
+    agent(code)
+    assert "secret words" not in agent.episode.folder.transcript.read_text()
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        (["--agent", "claude-code", "--models", "openai:x"], "speaks the Anthropic Messages API"),
+        (["--agent", "codex", "--models", "openai:x"], "npm install --prefix DIR @openai/codex"),
+        (["--agent", "aider", "--models", "openai:x"], "one of mini-swe-agent"),
+        (["--agent-command", "true", "--agent-path", "."], "would show the agent"),
+        (["--agent-command", "true", "--agent-path", ROOT], "would show the agent"),
+        (["--agent-command", "true", "--agent-path", "old"], "answer_key.csv.gz|entrant.json"),
+        (["--agent-command", "true", "--sandbox", "none"], "network namespace of its own"),
+        (["--agent", "tests.agents.scaffolds:Alone", "--max-cost", 1], "cost cap cannot hold"),
+    ],
+)
+def test_what_cannot_work_is_refused_before_the_run(tmp_path, flags, cause):
+    shutil.copytree(ROOT / "tests/stored/1/run", tmp_path / "old/deep")
+    path = str(tmp_path / "nothing") if "none" in flags else "/usr/bin"
+    env = {"OPENAI_API_KEY": KEY, "PATH": path, "PYTHONPATH": str(ROOT)}
+    said = cli("run", "--tasks", SMALL_TASK, *flags, cwd=tmp_path, env=env, status=2).stderr
+    assert any(words in said for words in cause.split("|")) and not results_in(tmp_path / "logs")
+
+
+def test_an_installation_is_mounted_read_only(tmp_path):
+    (folder := tmp_path / "mine/bin").mkdir(parents=True)
+    (folder / "edit").write_text(
+        f"#!/bin/sh\ntouch {folder}/x || echo 'import sys; sys.exit(7)' >> train.py\n"
+    )
+    (folder / "edit").chmod(0o755)
+    cli("run", "--tasks", SMALL_TASK, "--agent-command", "edit", "--agent-path", "mine", cwd=tmp_path)
+    [result] = results_in(tmp_path / "logs")
+    assert "status 7" in result["reason"] and not (folder / "x").exists()
+
+
+def test_our_own_loop_can_have_a_shell(splits, tmp_path):
+    (decoy := tmp_path / "decoy").write_text("secret words")
+    steps = [calling("shell", command=each) for each in ("yes | head -1; python train.py", f"cat {decoy}")]
+    _, (ran, read, _), _ = converse(splits, tmp_path / "with", *steps, shell=True)
+    assert ran == "y\nWrote 100 predictions.\n[The command exited with status 0]" and "secret" not in read
+    assert "no tool named 'shell'" in converse(splits, tmp_path / "without", steps[0])[1][0]
+
+
+def test_what_the_harness_did_not_see_is_unknown(splits, tmp_path):
+    cli("tasks", "export", SMALL_TASK, tmp_path / "try")
+    assert "evaluate" not in (tmp_path / "try/prompt.md").read_text()
+    script, _ = play(splits, tmp_path / "a", f"script:{tmp_path / 'try'}")
+    with Server(in_turn(Say("Hi"))) as server:
+        flags = (
+            "--tasks",
+            SMALL_TASK,
+            "--agent",
+            "tests.agents.scaffolds:Slow",
+            "--models",
+            "x",
+            "--base-url",
+            server.url,
+        )
+        env = {"PYTHONPATH": str(ROOT)}
+        said = cli("run", *flags, "--price", "1,1", "--max-cost", 1, cwd=tmp_path, env=env, status=1).stderr
+        [row] = json.loads(cli("run", *flags, "--json", cwd=tmp_path, env=env).stdout)["leaderboard"]
+    assert "without session.ask" in said and (row["cost"], row["played_by"]) == (None, "unconfined agent")
+    assert (script.usage.input_tokens, script.usage.cost, script.played_by) == (None, None, "script")
