@@ -5,6 +5,7 @@ from pathlib import Path
 TESTS = Path(__file__).parent
 # Each entry is a file, or how the names of some of its tests begin. `*` stands for anything.
 QUICK = """
+    agents/test_coding.py::test_only_the_named
     agents/test_loop.py
     agents/test_tools.py
     analysis/test_plots.py::test_the_frontier_agrees
