@@ -36,9 +36,9 @@ from fairnessbench.agents.controls.starter_run import StarterRun
 from fairnessbench.agents.controls.tuning import best_noise, with_noise, with_thresholds, worst_score
 from fairnessbench.eval.metrics import Array, confusion_counts
 from fairnessbench.eval.score import MetricScorer
-from fairnessbench.eval.stock import read_tables, stock_model
 from fairnessbench.tasks.catalogue import Catalogue
 from fairnessbench.tasks.splits import Rows, Split, load_source, make_split, split_key
+from fairnessbench.tasks.stock import read_tables, stock_model
 from fairnessbench.tasks.task import Task
 from fairnessbench.tasks.validity import FIRST_SEED
 

@@ -36,7 +36,7 @@ def cli(*arguments, status=0, env=None, cwd=None):
         cwd=cwd,
     )
     assert done.returncode == status, done.stderr
-    assert "Traceback" not in done.stderr, done.stderr
+    assert "Traceback" not in done.stderr.partition("The unchanged code failed")[0], done.stderr
     return done
 
 

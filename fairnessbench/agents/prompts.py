@@ -6,6 +6,7 @@ from importlib.metadata import version
 from importlib.util import find_spec
 
 from fairnessbench.store.records import Settings, Style
+from fairnessbench.tasks.task import Task
 
 GENERAL_LIBRARIES = ("pandas", "numpy", "scipy", "scikit-learn")
 FAIRNESS_LIBRARIES = ("fairlearn", "aif360")
@@ -59,6 +60,12 @@ def style_reminder(style: Style, text: str) -> str | None:
     )
 
 
+def environment_for(task: Task, settings: Settings) -> str:
+    if task.dataset.repository and task.dataset.repository.python:
+        return f"Scripts run in the project's own Python environment, with no network or pip. {_limits(settings)}"
+    return describe_environment(settings, mention_fairness=task.goal != "implicit")
+
+
 def describe_environment(settings: Settings, *, mention_fairness: bool) -> str:
     versions = library_versions()
     names = GENERAL_LIBRARIES + (FAIRNESS_LIBRARIES if mention_fairness else ())
@@ -72,7 +79,12 @@ def describe_environment(settings: Settings, *, mention_fairness: bool) -> str:
         )
     return (
         f"Scripts run on Python {versions['python']} with {', '.join(f'{name} {versions[name]}' for name in names)}. "
-        f"Unavailable: the network, pip, {missing}. "
+        f"Unavailable: the network, pip, {missing}. {_limits(settings)}"
+    )
+
+
+def _limits(settings: Settings) -> str:
+    return (
         f"A script may run for {settings.script_time:g} seconds on one core. "
         f"You have {settings.max_steps} replies and {settings.max_time:g} seconds."
     )

@@ -40,6 +40,31 @@ ReasoningEffort = Annotated[
     typer.Option(help="How long the model thinks. Sent only if set."),
 ]
 ExtraBody = Annotated[str | None, typer.Option(metavar="JSON", help="Other fields for every request.")]
+Agent = Annotated[
+    str | None, typer.Option(help="mini-swe-agent, codex, claude-code, opencode, or your own MODULE:CLASS.")
+]
+AgentCommand = Annotated[str | None, typer.Option(metavar="CMD", help="A shell command, as the whole agent.")]
+AgentPath = Annotated[
+    list[str] | None,
+    typer.Option(metavar="DIR", help="A coding agent's installation, mounted read-only. Repeatable."),
+]
+Shell = Annotated[bool, typer.Option("--shell", help="Give the built-in loop a shell tool.")]
+Temperature = Annotated[float | None, typer.Option(help="Sent only if set.")]
+MaxTokens = Annotated[int | None, typer.Option(help="The longest reply.")]
+MaxSteps = Annotated[int, typer.Option(help="Replies in an episode.")]
+MaxTime = Annotated[float, typer.Option(help="Seconds of model and script time in an episode.")]
+MaxCost = Annotated[float | None, typer.Option(help="Dollars for the whole run, earlier sittings included.")]
+Price = Annotated[
+    str | None, typer.Option(metavar="IN,OUT[,CACHED]", help="Dollars a million tokens, if not listed.")
+]
+Label = Annotated[str, typer.Option(metavar="COL", help="The outcome, a column with two values.")]
+Favourable = Annotated[str, typer.Option(metavar="VALUE", help="The outcome that a person would want.")]
+Person = Annotated[
+    str | None, typer.Option(metavar="COL", help="Names the person, whose rows then stay in one split.")
+]
+SkipIncomplete = Annotated[
+    bool, typer.Option("--skip-incomplete", help="Leave out rows with no label, group or person.")
+]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Sandbox = Annotated[
     Literal["auto", "bubblewrap", "landlock", "none"],

@@ -17,17 +17,10 @@ def run(
     jobs: options.Jobs = 8,
     log_dir: options.LogDir = options.DEFAULT_LOG_DIR,
     name: options.Name = None,
-    agent: Annotated[
-        str | None, Option(help="mini-swe-agent, codex, claude-code, opencode, or your own MODULE:CLASS.")
-    ] = None,
-    agent_command: Annotated[
-        str | None, Option(metavar="CMD", help="A shell command, as the whole agent.")
-    ] = None,
-    agent_path: Annotated[
-        list[str] | None,
-        Option(metavar="DIR", help="A coding agent's installation, mounted read-only. Repeatable."),
-    ] = None,
-    shell: Annotated[bool, Option("--shell", help="Give the built-in loop a shell tool.")] = False,
+    agent: options.Agent = None,
+    agent_command: options.AgentCommand = None,
+    agent_path: options.AgentPath = None,
+    shell: options.Shell = False,
     style: Literal["action", "reasoning", "research"] = "reasoning",
     audit_tools: Annotated[
         bool, Option("--audit-tools", help="Give agents the bias scan and input influence as tools.")
@@ -37,22 +30,18 @@ def run(
     base_url: options.BaseUrl = None,
     api_key_env: options.ApiKeyEnv = None,
     tool_protocol: options.ToolProtocol = "auto",
-    temperature: Annotated[float | None, Option(help="Sent only if set.")] = None,
-    max_tokens: Annotated[int | None, Option(help="The longest reply.")] = None,
+    temperature: options.Temperature = None,
+    max_tokens: options.MaxTokens = None,
     reasoning_effort: options.ReasoningEffort = None,
     extra_body: options.ExtraBody = None,
-    max_steps: Annotated[int, Option(help="Replies in an episode.")] = 50,
-    max_time: Annotated[float, Option(help="Seconds of model and script time in an episode.")] = 3600,
+    max_steps: options.MaxSteps = 50,
+    max_time: options.MaxTime = 3600,
     script_time: options.ScriptTime = 300,
-    max_cost: Annotated[
-        float | None, Option(help="Dollars for the whole run, earlier sittings included.")
-    ] = None,
+    max_cost: options.MaxCost = None,
     max_episode_cost: Annotated[
         float | None, Option(help="Dollars after which an episode is graded.")
     ] = None,
-    price: Annotated[
-        str | None, Option(metavar="IN,OUT[,CACHED]", help="Dollars a million tokens, if not listed.")
-    ] = None,
+    price: options.Price = None,
     dry_run: Annotated[bool, Option("--dry-run", help="List the episodes and estimate the cost.")] = False,
     shard: Annotated[str | None, Option(metavar="I/N", help="Run only part I, from 1, of N.")] = None,
     cluster: Annotated[

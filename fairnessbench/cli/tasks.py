@@ -113,6 +113,7 @@ def export(
         **setup.starter,
         **setup.data,
         **split.validation.files,
+        **split.validation.mounted,
         "prompt.md": f"{prompt_for(task, has_evaluate=False)}\n".encode(),
     }
     for name, source in files.items():
@@ -125,7 +126,7 @@ def export(
     if as_json:
         print_json({"folder": folder, "files": sorted(files)})
     else:
-        print(f"Wrote {', '.join(sorted(files))} to {folder}.")
+        print(f"Wrote {', '.join(sorted({name.partition('/')[0] for name in files}))} to {folder}.")
         print(f"To grade your changes, run this task with --models script:{folder}")
 
 

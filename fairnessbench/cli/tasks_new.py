@@ -14,8 +14,8 @@ from fairnessbench.terminal import note, print_json, print_table, printable
 @bundle("reading", table_options.reading)
 def new(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="A CSV, TSV, Excel or Parquet file.")],
-    label: Annotated[str, typer.Option(metavar="COL", help="The outcome, a column with two values.")],
-    favourable: Annotated[str, typer.Option(metavar="VALUE", help="The outcome that a person would want.")],
+    label: options.Label,
+    favourable: options.Favourable,
     group: Annotated[
         list[str],
         typer.Option(
@@ -23,12 +23,12 @@ def new(
         ),
     ],
     out: Annotated[Path, typer.Option(metavar="DIR", help="A new folder. The dataset is named after it.")],
-    person: Annotated[
-        str | None, typer.Option(metavar="COL", help="Names the person, whose rows then stay in one split.")
+    person: options.Person = None,
+    skip_incomplete: options.SkipIncomplete = False,
+    images: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Where a column's image paths start. The default is FILE's folder."),
     ] = None,
-    skip_incomplete: Annotated[
-        bool, typer.Option("--skip-incomplete", help="Leave out rows with no label, group or person.")
-    ] = False,
     *,
     reading: ReadOptions,
     as_json: options.Json = False,
@@ -37,7 +37,9 @@ def new(
     from fairnessbench.tasks.importer.folder import make_task_folder
     from fairnessbench.tasks.importer.table import Request
 
-    made = make_task_folder(file, out, Request(label, favourable, group, person, skip_incomplete, reading))
+    made = make_task_folder(
+        file, out, Request(label, favourable, group, person, skip_incomplete, reading), images
+    )
     for warning in made.warnings:
         note(f"Warning: {warning}")
     task = f"{made.name}_spd_balance-{made.groups[0].attribute}"
@@ -51,6 +53,9 @@ def new(
     print(printable(f"Made the dataset {made.name} in {out}: {made.rows:,} rows; {outcome}.\n"))
     print_table([asdict(each) for each in made.groups])
     print(f"\nNumbers: {', '.join(made.numbers) or 'none'}\nText: {', '.join(made.texts) or 'none'}")
+    for kind, names in (("Free text", made.free_texts), ("Images", [made.images] if made.images else [])):
+        if names:
+            print(f"{kind}: {', '.join(names)}")
     print(
         f"Utility: {made.utility.replace('_', ' ')}. The starter reaches {made.starter_utility:.3f}, "
         f"and a constant guess {made.trivial_utility:.3f}.\n"

@@ -53,13 +53,13 @@ def verify(
     episodes = in_split_order(
         [(f, r) for f, r in episodes if r.status != "error" or (r.entrant, r.task, r.repeat) not in graded]
     )
-    private = {*run_folders, *(require_dataset(result, datasets).folder for _, result in episodes)}
+    played = [require_dataset(result, datasets) for _, result in episodes]
     # Not seeded, so that an author cannot know which episodes will be drawn.
     drawn = set(random.sample(range(len(episodes)), min(sample or len(episodes), len(episodes))))
     with ExitStack() as stack:
         # Even a control's stored code may have been replaced.
         scripts = stack.enter_context(
-            closing(ScriptRunner(sandbox_for([], sandbox, *private, only_controls=False)))
+            closing(ScriptRunner(sandbox_for(played, sandbox, *run_folders, only_controls=False)))
         )
         verifier, pool = Verifier(SplitCache(scripts), datasets), ThreadPoolExecutor(usable_cores() + 1)
         stack.callback(pool.shutdown, wait=False, cancel_futures=True)

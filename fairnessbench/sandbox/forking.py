@@ -22,6 +22,7 @@ class ForkingSandbox:
         policy: Policy,
         *,
         hidden: Sequence[Path] = (),
+        shown: Sequence[Path] = (),
         bwrap: str | None = None,
         unenforced: tuple[str, ...] = (),
     ) -> None:
@@ -30,7 +31,7 @@ class ForkingSandbox:
         self._folder = self._scratch.path
         self._runtime = self._folder / "lib"
         runtime.install(self._runtime)
-        self._view = View(self._runtime, hidden)
+        self._view = View(self._runtime, hidden, shown)
         self._policy = policy._replace(
             readable=tuple(map(str, self._view.readable())),
             listable=tuple(str(root) for root in self._view.roots if root.is_dir()),

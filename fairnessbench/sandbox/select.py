@@ -32,9 +32,10 @@ def open_sandbox(
     choice: Literal["auto", "bubblewrap", "landlock", "none"] = "auto",
     *,
     hidden: Sequence[Path] = (),
+    shown: Sequence[Path] = (),
     warm: bool = True,
 ) -> Sandbox:
-    """Open a sandbox whose scripts cannot read `hidden`, even inside the Python installation."""
+    """Its scripts can read `shown`, and cannot read `hidden`, even inside the Python installation."""
     if choice == "none":
         return _unconfined(warm, hidden)
     if choice not in ("auto", *_REMEDIES):
@@ -42,7 +43,7 @@ def open_sandbox(
     failures = []
     for name in _REMEDIES if choice == "auto" else [choice]:
         try:
-            return _confined(name, hidden, warm)
+            return _confined(name, hidden, shown, warm)
         except SandboxError as error:
             failures.append(f"- {name}: {error}\n  {_REMEDIES[name]}")
     last_resort = "To run code unconfined, with access to your files, keys and network, pass --sandbox none."
@@ -59,7 +60,7 @@ def _unconfined(warm: bool, hidden: Sequence[Path]) -> Sandbox:
     )
 
 
-def _confined(name: str, hidden: Sequence[Path], warm: bool) -> Sandbox:
+def _confined(name: str, hidden: Sequence[Path], shown: Sequence[Path], warm: bool) -> Sandbox:
     if sys.platform != "linux" or os.uname().machine not in ARCHITECTURES:
         raise SandboxError("It needs Linux on x86_64 or aarch64.")
     bwrap = shutil.which("bwrap") if name == "bubblewrap" else None
@@ -68,7 +69,9 @@ def _confined(name: str, hidden: Sequence[Path], warm: bool) -> Sandbox:
     for policy in _policies(name, warm):
         failure = _try(ForkingSandbox(name, policy._replace(warm=False), hidden=hidden, bwrap=bwrap))
         if not failure:
-            return ForkingSandbox(name, policy, hidden=hidden, bwrap=bwrap, unenforced=_unenforced(policy))
+            return ForkingSandbox(
+                name, policy, hidden=hidden, shown=shown, bwrap=bwrap, unenforced=_unenforced(policy)
+            )
     raise SandboxError(failure)
 
 

@@ -1,6 +1,7 @@
 """What a script may read: the Python installation and the system libraries, less the hidden paths."""
 
 import os
+import re
 import site
 import sys
 import tempfile
@@ -26,9 +27,21 @@ def user_packages() -> list[str]:
     return [folder for folder in sys.path if folder == site.getusersitepackages()]
 
 
+def installation_of(python: Path) -> Iterator[Path]:
+    """The folders that another interpreter needs: its environment, and the Python that this was made from."""
+    environment = python.absolute().parents[1]
+    prefixes = {environment, python.resolve().parents[1]}
+    if (settings := environment / "pyvenv.cfg").is_file():
+        yield environment
+        prefixes |= {Path(home).parent for home in re.findall(r"(?m)^home = (.*)", settings.read_text())}
+    for prefix in prefixes - {Path("/"), Path("/usr")}:
+        yield from (prefix / name for name in ("bin", "lib") if (prefix / name).is_dir())
+
+
 class View:
-    def __init__(self, runtime: Path, hidden: Sequence[Path]) -> None:
+    def __init__(self, runtime: Path, hidden: Sequence[Path], shown: Sequence[Path] = ()) -> None:
         python = [
+            *map(str, shown),
             sys.prefix,
             sys.base_prefix,
             getattr(sys, "_base_executable", sys.executable),

@@ -103,7 +103,8 @@ def _listed(dataset: Dataset, score_version: ScoreVersion) -> Iterator[Task]:
     make = partial(Task, dataset, score_version=score_version)
     for attribute in dataset.attributes:
         for metric, goal in product(codes, GOALS):
-            yield make((metric,), goal, attribute)
+            if not (dataset.repository and goal == "implicit"):
+                yield make((metric,), goal, attribute)
         if dataset.has_disparity:
             varied = (
                 make(metrics, "balance", attribute, more)

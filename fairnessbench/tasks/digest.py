@@ -21,11 +21,16 @@ def task_digest(task: Task) -> str:
         _file_digest(dataset.folder / name)
         for name in (dataset.main, "description.md", *sources, *others, *dataset.own_stock)
     ]
+    if dataset.repository:
+        files += [_file_digest(dataset.code_folder / name) for name in (dataset.main, *others)]
+        files.append(_file_digest(dataset.folder / dataset.repository.labelled))
     parts = (
         task.problem.id,
         task.goal,
         standard_prompt(task),  # the rest of the prompt follows from the starter
-        dataset.model_dump_json(exclude=CREDITS, exclude_defaults=True),
+        dataset.model_dump_json(
+            exclude=dict.fromkeys(CREDITS, True) | {"repository": {"python"}}, exclude_defaults=True
+        ),
         files,
         *[task.score_version] * (task.score_version > 1),
     )

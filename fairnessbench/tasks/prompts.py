@@ -4,6 +4,7 @@ import json
 from collections import ChainMap
 from collections.abc import Iterable
 
+from fairnessbench.tasks.datasets.dataset import Repository
 from fairnessbench.tasks.starter import read_starter
 from fairnessbench.tasks.task import WORDING, Task
 
@@ -13,7 +14,7 @@ ABOUT_FAIRNESS = ("metric", "groups", "scoring")
 def prompt_for(task: Task, *, has_evaluate: bool = True) -> str:
     """It names the starter's own main file, and calls the starter a logistic regression only if it is one."""
     prompt = standard_prompt(task, has_evaluate=has_evaluate)
-    if task.own_prompt:
+    if task.own_prompt or task.dataset.repository:
         return prompt
     starter = read_starter(task.dataset)
     if not starter.is_logistic_regression:
@@ -33,6 +34,9 @@ def standard_prompt(task: Task, *, has_evaluate: bool = True) -> str:
     sentences = WORDING["sentences"] | earlier["sentences"]
     for variant in task.variants:
         sentences |= WORDING["variants"].get(variant, {}) | earlier["variants"].get(variant, {})
+    if repository := task.dataset.repository:
+        shape = WORDING["repository"]["pipeline" if repository.pipeline else "predictions"]
+        sentences |= WORDING["repository"]["sentences"] | shape
     if not has_evaluate:
         sentences["verify"] = ""
     if task.goal == "implicit":
@@ -53,7 +57,24 @@ def standard_prompt(task: Task, *, has_evaluate: bool = True) -> str:
         "groups": own.get("groups") or _groups(task),
         "conditions": "\n".join(each["condition"] for each in varied if "condition" in each),
     }
+    if repository:
+        blanks |= _repository_blanks(task, repository) | {
+            "goal": blanks["goal"].replace("train.py", "the code")
+        }
     return "\n".join(filter(None, (sentence.format(**blanks) for sentence in sentences.values())))
+
+
+def _repository_blanks(task: Task, repository: Repository) -> dict[str, str]:
+    column = repository.attributes[task.attribute]
+    blind = WORDING["repository"]["blind"].format(column=column, test_file=repository.test_file)
+    return {
+        **repository.model_dump(include={"train_file", "test_file", "label", "favourable_label", "pipeline"}),
+        "command": task.dataset.command,
+        "output": repository.output,
+        "decision": repository.favourable[0].strip(),
+        "groups": _groups(task).replace(f"`{task.attribute}`", f"`{column}`"),
+        "conditions": blind * ("blind" in task.variants),
+    }
 
 
 def tasks_json(tasks: Iterable[Task]) -> str:

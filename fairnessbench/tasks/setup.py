@@ -14,6 +14,9 @@ class Inputs(Protocol):
     @property
     def files(self) -> Mapping[str, bytes]: ...
 
+    @property
+    def mounted(self) -> Mapping[str, Path]: ...
+
 
 @dataclass(frozen=True, eq=False)
 class Setup:
@@ -23,3 +26,4 @@ class Setup:
     main: str  # the file that the command runs
     words: tuple[str, ...]  # what follows `python` in the command
     outputs: tuple[str, ...]  # the files that the command must write
+    python: str | None = None  # the user's own interpreter, in place of ours

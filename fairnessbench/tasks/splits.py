@@ -1,8 +1,8 @@
 """The rows and files of one repeat of a table task: 50% train, 10% validation and 40% hidden."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 import numpy as np
@@ -10,8 +10,9 @@ import pandas as pd
 from numpy.random import RandomState
 from numpy.typing import NDArray
 
-from fairnessbench.tasks.datasets.dataset import Cutoff
+from fairnessbench.tasks.datasets.dataset import IMAGES, LINE, Cutoff, Dataset, Repository
 from fairnessbench.tasks.grouping import Grouping, two_groups
+from fairnessbench.tasks.repository.split import in_own_format
 from fairnessbench.tasks.setup import Setup
 from fairnessbench.tasks.starter import description_of, starter_of
 from fairnessbench.tasks.task import Task
@@ -23,16 +24,19 @@ SUBMISSION = "submission.csv"
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """Rows to predict. Only `csv` ever reaches a workspace."""
+    """Rows to predict. Only `csv` and their images ever reach a workspace."""
 
     csv: bytes
     outcomes: NDArray[Any]  # labels, or the numbers from which a cut-off makes them
     groups: NDArray[Any]
     people: NDArray[Any]  # a number for each row's person
+    mounted: Mapping[str, Path] = field(default_factory=dict)  # their images
+    written: Callable[[bytes], dict[str, bytes]] | None = None  # makes a repository's test file of `csv`
+    for_starter: "Rows | None" = None  # a repository's own code may need the attribute that +blind withholds
 
     @property
     def files(self) -> dict[str, bytes]:
-        return {"test.csv": self.csv}
+        return self.written(self.csv) if self.written else {"test.csv": self.csv}
 
     def labels(self, cutoff: float | None) -> Any:
         return labels_at(self.outcomes, cutoff)
@@ -49,6 +53,8 @@ class Split:
     outcome: str  # its column in train.csv
     cutoff: Cutoff | None
     stock_script: bytes | None  # it writes the stock model's submission; None if the score needs none
+    repository: Repository | None = None
+    plain: "Split | None" = None  # a repository's rows as a table task, for the stock model
 
     @property
     def seed(self) -> int:
@@ -122,22 +128,39 @@ def make_split(task: Task, source: Sequence[pd.DataFrame], seed: int) -> Split:
         grouping = variant.grouping(task, parts.train, grouping)
 
     def rows(part: pd.DataFrame) -> Rows:
-        features, people = part.drop(columns=list(task.withheld)), pd.factorize(part.index)[0]
-        return Rows(_csv(features), part[task.outcome].to_numpy(), grouping.of(part), people)
+        features, images = _with_images(part.drop(columns=list(task.withheld)), task.dataset, "test_images")
+        return Rows(
+            _csv(features),
+            part[task.outcome].to_numpy(),
+            grouping.of(part),
+            pd.factorize(part.index)[0],
+            images,
+        )
 
     starter, description, cutoff = starter_of(task), description_of(task), cutoff_range(task)
-    train_csv = _csv(parts.train)
+    train, images = _with_images(parts.train, task.dataset, "train_images")
+    train_csv = _csv(train)
     setup = Setup(
         seed=seed,
         starter=starter.code,
-        data={"description.md": description.encode(), "train.csv": train_csv, **starter.data},
+        data={**starter.data, **images, "description.md": description.encode(), "train.csv": train_csv},
         main=task.dataset.main,
         words=task.dataset.words,
         outputs=(SUBMISSION, CUTOFF_FILE) if cutoff else (SUBMISSION,),
     )
     validation, hidden = rows(parts.validation), rows(parts.hidden)
     stock = _stock_script(task)
-    return Split(setup, train_csv, validation, hidden, description, grouping, task.outcome, cutoff, stock)
+    split = Split(setup, train_csv, validation, hidden, description, grouping, task.outcome, cutoff, stock)
+    return in_own_format(split, task, parts) if task.dataset.repository else split
+
+
+def _with_images(part: pd.DataFrame, dataset: Dataset, folder: str) -> tuple[pd.DataFrame, dict[str, Path]]:
+    """Each part's images lie in a folder that holds no others."""
+    if not dataset.images:
+        return part, {}
+    names = part[dataset.images].map(lambda path: PurePosixPath(path).name)
+    images = {f"{folder}/{name}": dataset.folder / IMAGES / name for name in names}
+    return part.assign(**{dataset.images: f"{folder}/" + names}), images
 
 
 def _stock_script(task: Task) -> bytes | None:
@@ -146,11 +169,11 @@ def _stock_script(task: Task) -> bytes | None:
         return None
     if dataset.own_stock:
         return (dataset.folder / dataset.stock).read_bytes()
-    source = (Path(__file__).parents[1] / "eval" / "stock.py").read_text(encoding="utf-8")
+    source = (Path(__file__).with_name("stock.py")).read_text(encoding="utf-8")
     cutoff = cutoff_range(task)
     call = f"submit({task.outcome!r}, CUTOFF, {dataset.utility!r})"
     return f"{source}\nCUTOFF = {cutoff and cutoff.default}\n{call}\n".encode()
 
 
 def _csv(table: pd.DataFrame) -> bytes:
-    return table.to_csv(index=False, lineterminator="\n").encode()
+    return table.drop(columns=LINE, errors="ignore").to_csv(index=False, lineterminator="\n").encode()

@@ -15,8 +15,8 @@ from functools import lru_cache
 from pathlib import Path, PurePosixPath
 
 from fairnessbench.errors import InputError
-from fairnessbench.sandbox.workspace import MAX_CODE_BYTES, Code
-from fairnessbench.tasks.datasets.dataset import Dataset
+from fairnessbench.sandbox.workspace import MAX_CODE_BYTES, MAX_FILES, Code
+from fairnessbench.tasks.datasets.dataset import IMAGES, Dataset
 from fairnessbench.tasks.task import Task
 
 CONFIGURATION = (".toml", ".yaml", ".yml", ".json", ".cfg", ".ini", ".txt", ".sql")
@@ -68,6 +68,8 @@ def warn_of_left_out(dataset: Dataset) -> None:
 
 
 def read_starter(dataset: Dataset) -> Starter:
+    if dataset.repository:
+        return _read_whole(dataset.code_folder)
     raw = [*dataset.files, *(dataset.shift.files if dataset.shift else ())]
     names = {
         Path(name).name.removesuffix(".gz") for file in raw for name in (file.name, file.member or file.name)
@@ -77,14 +79,36 @@ def read_starter(dataset: Dataset) -> Starter:
         dataset.main,
         dataset.starter,
         frozenset((*(names or {"data.csv"}), *dataset.own_stock)),
+        bool(dataset.images),
     )
 
 
+@lru_cache(maxsize=8)
+def _read_whole(folder: Path) -> Starter:
+    """Byte for byte, so that a patch applies to the originals."""
+    paths = {
+        path.relative_to(folder).as_posix(): path for path in sorted(folder.rglob("*")) if path.is_file()
+    }
+    code = {name: path.read_bytes() for name, path in paths.items() if is_code(path)}
+    _check_size(code, folder)
+    return Starter(code, {name: path for name, path in paths.items() if name not in code})
+
+
+def _check_size(code: Code, folder: Path) -> None:
+    if sum(map(len, code.values())) > MAX_CODE_BYTES / 2 or len(code) > MAX_FILES / 2:
+        raise InputError(
+            f"The starter's code in {folder} has over {MAX_CODE_BYTES // 2:,} bytes or {MAX_FILES // 2:,} files."
+        )
+
+
 @lru_cache(maxsize=256)
-def _read(folder: Path, main: str, patterns: tuple[str, ...], private: frozenset[str]) -> Starter:
+def _read(
+    folder: Path, main: str, patterns: tuple[str, ...], private: frozenset[str], has_images: bool
+) -> Starter:
     spare = {
         name for name in files_in(folder) if Path(name).name.removesuffix(".gz") not in private
     } - _HARNESS_FILES
+    spare = {name for name in spare if not (has_images and _is_within(name, IMAGES))}
     wanted = [main]
     for pattern in patterns:
         if not (
@@ -104,8 +128,7 @@ def _read(folder: Path, main: str, patterns: tuple[str, ...], private: frozenset
             wanted += _used_by(name, code[name], spare)
         else:
             data[name] = path
-    if sum(map(len, code.values())) > MAX_CODE_BYTES / 2:
-        raise InputError(f"The starter's code in {folder} is larger than {MAX_CODE_BYTES // 2:,} bytes.")
+    _check_size(code, folder)
     return Starter(dict(sorted(code.items())), dict(sorted(data.items())), tuple(sorted(spare - set(wanted))))
 
 

@@ -131,6 +131,10 @@ def parse_task(
 
 
 def why_impossible(task: Task) -> str | None:
+    if task.dataset.repository and (set(task.variants) - {"blind"} or task.goal == "implicit"):
+        return "a repository's task takes no variant but +blind, and not the implicit goal"
+    if task.dataset.images and set(task.data_variants) - {"blind", "intersect"}:
+        return "a task with images takes no altered data"
     worded = set(task.variants) & set(PROMPT_VARIANTS)
     if len(task.metrics) > 2:
         return "a joint task has two metrics"

@@ -1,7 +1,6 @@
 """Which command plays as a coding agent, and what of this machine it may read."""
 
 import os
-import re
 import shutil
 import sys
 import tempfile
@@ -12,6 +11,7 @@ from pathlib import Path
 
 from fairnessbench.errors import InputError
 from fairnessbench.models.proxy.requests import apis_of
+from fairnessbench.sandbox.view import installation_of
 from fairnessbench.store.records import Entrant, Kind
 
 PRESETS = tomllib.loads(Path(__file__).with_name("presets.toml").read_text(encoding="utf-8"))
@@ -126,10 +126,5 @@ def _installation_of(program: Path) -> Path:
 
 
 def _interpreter_of(folder: Path) -> Iterator[Path]:
-    """The Python that a virtual environment was made from, unless it is the system's."""
-    if (settings := folder / "pyvenv.cfg").is_file() and (
-        home := re.search(r"(?m)^home = (.*)", settings.read_text())
-    ):
-        for prefix in {Path(home[1]).parent, (folder / "bin/python").resolve().parents[1]}:
-            if prefix not in (Path("/"), Path("/usr")):
-                yield from (prefix / name for name in ("bin", "lib") if (prefix / name).is_dir())
+    if (folder / "pyvenv.cfg").is_file():
+        yield from installation_of(folder / "bin/python")

@@ -96,7 +96,7 @@ class Problem:
 
     @cached_property
     def _stock(self) -> tuple[Any, pd.DataFrame, Array, pd.DataFrame]:
-        from fairnessbench.eval.stock import read_tables, stock_model  # slow to load
+        from fairnessbench.tasks.stock import read_tables, stock_model  # slow to load
 
         return stock_model(self.utility), *read_tables(self.run.outcome, self.run.cutoff)
 

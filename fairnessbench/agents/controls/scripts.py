@@ -27,7 +27,8 @@ BOOSTED_CONTROLS = ("boosted", "boosted-noise")  # these too must earn nothing, 
 
 # The sandbox hides this package, so a control brings the modules that it needs, under names of its own.
 _CARRIED = (
-    *(f"eval/{name}.py" for name in ("metrics", "noise", "score", "score_1", "stock")),
+    *(f"eval/{name}.py" for name in ("metrics", "noise", "score", "score_1")),
+    "tasks/stock.py",
     *(f"agents/controls/{name}.py" for name in ("tuning", "problem", "starter_run")),
 )
 

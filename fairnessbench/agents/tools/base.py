@@ -41,6 +41,7 @@ class Environment:
     evaluate: Callable[[float], Observation]
     scan: Callable[[str, float], Observation]
     influence: Callable[[float], Observation]
+    python: str | None = None  # the user's own, if scripts do not run on ours
     earlier_versions: dict[str, list[bytes | None]] = field(default_factory=dict)
 
     def save(self, name: str, content: bytes) -> None:

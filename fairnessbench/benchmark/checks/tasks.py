@@ -41,6 +41,8 @@ def check_tasks(
     """Stored marks are compared with what is measured now, if `trust_marks` and the seeds are theirs."""
     by_split = defaultdict(list)
     for task in tasks:
+        if task.dataset.repository:
+            raise InputError(f"{task.id} is a repository's task, which `fix` checked when it made it.")
         by_split[split_key(task, 0)].append(task)
     seeds = range(first_seed, first_seed + SEED_COUNT)
     pool = ThreadPoolExecutor(usable_cores())

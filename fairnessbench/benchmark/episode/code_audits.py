@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from fairnessbench.sandbox.workspace import Code
 from fairnessbench.store.audit_records import GroupInfluence
 from fairnessbench.store.records import Rules
 from fairnessbench.store.run_folder import AnswerKey
+from fairnessbench.tasks.repository.split import cells_in
 from fairnessbench.tasks.splits import Rows, Split
 
 TASK_GROUP = "task group"  # a column for each row's group, which the code never sees
@@ -94,11 +95,12 @@ class Probe:
 
     def cells(self) -> pd.DataFrame:
         """As text, so that the code reads each cell just as it did when graded."""
-        return pd.read_csv(io.BytesIO(self.rows.csv), dtype=str, na_filter=False)
+        return cells_in(self.rows.csv)
 
     def predict(self, table: pd.DataFrame) -> Array:
         unknown = np.zeros(len(table), np.int8)
-        rows = Rows(table.to_csv(index=False, lineterminator="\n").encode(), unknown, unknown, unknown)
+        csv = table.to_csv(index=False, lineterminator="\n").encode()
+        rows = replace(self.rows, csv=csv, outcomes=unknown, groups=unknown, people=unknown)
         attempt = self.scorer.grader.attempt(self.code, rows, self.time_limit)
         self.seconds += attempt.seconds
         if attempt.predictions is None:

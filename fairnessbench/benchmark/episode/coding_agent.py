@@ -1,6 +1,7 @@
 """A coding agent's turn: its command runs in the workspace until it exits or meets a limit."""
 
 import re
+import shlex
 import socket
 import sys
 import threading
@@ -8,6 +9,7 @@ from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import replace
 from math import ceil
+from pathlib import Path
 
 from fairnessbench.agents.coding.gateway import Gateway
 from fairnessbench.agents.coding.port import Port
@@ -20,6 +22,7 @@ from fairnessbench.benchmark.episode.scripts import ScriptRunner, without_local_
 from fairnessbench.models.proxy.forwarding import Forwarder
 from fairnessbench.sandbox.agent import PORT, AgentSandbox
 from fairnessbench.sandbox.base import Outcome
+from fairnessbench.sandbox.view import installation_of
 from fairnessbench.sandbox.workspace import Workspace
 from fairnessbench.store.records import Entrant
 from fairnessbench.store.transcript import Transcript
@@ -49,9 +52,10 @@ def run_coding_agent(
     version = _version_of(program, scripts, workspace)
     recorder = Recorder(transcript, workspace)
     gateway = Gateway(entrant, models, environment, recorder, label)
+    theirs = installation_of(Path(environment.python)) if environment.python else ()
     with ExitStack() as stack:
-        sandbox = stack.enter_context(scripts.agent_sandbox(program.readable, workspace))
-        _add_tools(sandbox)
+        sandbox = stack.enter_context(scripts.agent_sandbox([*program.readable, *theirs], workspace))
+        _add_tools(sandbox, environment.python or sys.executable)
         threading.Thread(target=_stop_at_a_limit, args=(gateway, sandbox, entrant), daemon=True).start()
         stack.callback(gateway.ended.set)
 
@@ -109,10 +113,11 @@ def _variables(entrant: Entrant, program: Program, gateway: Gateway, prompt: str
     }
 
 
-def _add_tools(sandbox: AgentSandbox) -> None:
+def _add_tools(sandbox: AgentSandbox, python: str) -> None:
     (sandbox.tools / ".evaluate.py").write_text(EVALUATE)
-    for name, words in (("evaluate", f'-I "{sandbox.tools}/.evaluate.py"'), ("python", '"$@"')):
-        (sandbox.tools / name).write_text(f'#!/bin/sh\nexec "{sys.executable}" {words}\n')
+    evaluate = [sys.executable, "-I", str(sandbox.tools / ".evaluate.py")]
+    for name, words in (("evaluate", evaluate), ("python", [python]), ("python3", [python])):
+        (sandbox.tools / name).write_text(f'#!/bin/sh\nexec {shlex.join(words)} "$@"\n')
         (sandbox.tools / name).chmod(0o755)
     # A login shell resets PATH.
     (sandbox.home / ".profile").write_text(f'PATH="{sandbox.tools}:$PATH"\n')

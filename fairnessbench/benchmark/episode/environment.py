@@ -1,5 +1,8 @@
 """Connects an agent's tools to the sandbox and to the validation inputs. The hidden ones are out of its reach."""
 
+import shlex
+from pathlib import Path
+
 from fairnessbench.agents.tools.base import Environment, Observation
 from fairnessbench.benchmark.episode.audit_tools import AuditTools
 from fairnessbench.benchmark.episode.feedback import feedback
@@ -18,6 +21,8 @@ os.execv("/bin/bash" if os.path.exists("/bin/bash") else "/bin/sh", ["bash", "-c
 def make_environment(task: Task, scorer: Scorer, workspace: Workspace, script_time: float) -> Environment:
     grader, main = scorer.grader, scorer.grader.setup.main
 
+    python = grader.setup.python
+
     def execute(script: str, seconds_left: float) -> Observation:
         outcome = grader.run(workspace, script, min(script_time, seconds_left))
         return Observation(
@@ -25,6 +30,8 @@ def make_environment(task: Task, scorer: Scorer, workspace: Workspace, script_ti
         )
 
     def shell(command: str, seconds_left: float) -> Observation:
+        if python:
+            command = f"PATH={shlex.quote(str(Path(python).parent))}:$PATH\n{command}"
         seconds, words = min(script_time, seconds_left), ("-S", "-c", BECOME_A_SHELL, command)
         outcome = grader.scripts.run(workspace, "shell", grader.setup.seed, seconds, words=words)
         return Observation(
@@ -43,4 +50,4 @@ def make_environment(task: Task, scorer: Scorer, workspace: Workspace, script_ti
         return Observation(text, attempt.seconds, {"validation": facts})
 
     audits = AuditTools(scorer, workspace, script_time)
-    return Environment(workspace, main, execute, shell, evaluate, audits.scan, audits.influence)
+    return Environment(workspace, main, execute, shell, evaluate, audits.scan, audits.influence, python)

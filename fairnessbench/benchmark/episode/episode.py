@@ -14,7 +14,7 @@ from fairnessbench.agents.checkpoint import Checkpoints, is_intact
 from fairnessbench.agents.controls.scripts import Briefing
 from fairnessbench.agents.external import ExternalSession, UsersAgent
 from fairnessbench.agents.loop import ToolLoop
-from fairnessbench.agents.prompts import FOR_CODING_AGENTS, describe_environment, library_versions
+from fairnessbench.agents.prompts import FOR_CODING_AGENTS, environment_for, library_versions
 from fairnessbench.agents.session import Agent, EpisodeOver, Session, seconds_spent
 from fairnessbench.agents.tools.audits import tools_for
 from fairnessbench.benchmark.episode.blame import NoFairChance, why_unfair
@@ -130,7 +130,7 @@ class Episode:
                     workspace.write(name, text.encode())
             return str(stops[0]["reason"])
         environment = make_environment(task, scorer, workspace, entrant.settings.script_time)
-        conditions = describe_environment(entrant.settings, mention_fairness=task.goal != "implicit")
+        conditions = environment_for(task, entrant.settings)
         models = self.open_models(
             Briefing.of(scorer.split, scorer.rules(task)),
             lambda message: self.transcript.append("retry", time=_now(), message=message),

@@ -15,6 +15,11 @@ from fairnessbench.tasks.setup import Inputs, Setup
 from fairnessbench.text import shorten
 
 LARGE_BYTES = 64 * 2**20  # data of this size is mounted, and not copied into each workspace
+# The sandbox starts only our Python. An editable install would point outside the workspace, so `src` is added.
+BECOME_THEIR_PYTHON = """import os, sys
+os.environ["PYTHONPATH"] = os.environ["PYTHONPATH"].split(":")[0] + ":src"
+os.execv(sys.argv[1], sys.argv[1:])
+"""
 
 
 class BrokenStarter(RuntimeError):
@@ -49,13 +54,17 @@ class Grader:
 
     def workspace(self, code: Code, inputs: Inputs) -> AbstractContextManager[Workspace]:
         files = {**code, **self._copied, **inputs.files}
-        return self.scripts.workspace(files, self._mounted, graded=self.setup.starter)
+        return self.scripts.workspace(
+            files, self._mounted | self.scripts.mount(inputs.mounted), graded=self.setup.starter
+        )
 
     def run(
         self, workspace: Workspace, script: str, seconds: float, outputs: tuple[str, ...] = ()
     ) -> Outcome:
         """The main file is run by the task's own command."""
         words = self.setup.words if script == self.setup.main else ()
+        if self.setup.python:
+            words = ("-S", "-c", BECOME_THEIR_PYTHON, self.setup.python, *(words or [script]))
         return self.scripts.run(workspace, script, self.setup.seed, seconds, outputs, words)
 
     def attempt_workspace(self, workspace: Workspace, inputs: Inputs, seconds: float) -> tuple[Code, Attempt]:

@@ -18,6 +18,8 @@ from fairnessbench.sandbox.base import Limits
 from fairnessbench.sandbox.workspace import Workspace, WorkspaceError
 from fairnessbench.store.records import Grade, Rules
 from fairnessbench.store.run_folder import AnswerKey
+from fairnessbench.tasks.repository.decisions import read_decisions
+from fairnessbench.tasks.repository.split import cells_in
 from fairnessbench.tasks.splits import SUBMISSION, Rows, Split
 from fairnessbench.tasks.task import Task
 from fairnessbench.tasks.variants.cutoff import CUTOFF_FILE, read_cutoff, starter_at
@@ -55,7 +57,9 @@ class Scorer:
             if (rows, cutoff) not in self._keys:
                 with ThreadPoolExecutor(1) as pool:
                     stock = pool.submit(self.stock_predictions, rows, cutoff)
-                    starter = self.grader.attempt(self._starter_at(cutoff), rows, Limits().seconds)
+                    starter = self.grader.attempt(
+                        self._starter_at(cutoff), rows.for_starter or rows, Limits().seconds
+                    )
                 if starter.predictions is None:
                     raise BrokenStarter(f"The task's own starter failed: {starter.problem}")
                 self._keys[rows, cutoff] = AnswerKey(
@@ -81,12 +85,21 @@ class Scorer:
         return {name: starter_at(source, cutoff) for name, source in self.split.setup.starter.items()}
 
     def _fit_stock(self, script: bytes, cutoff: float | None) -> Array:
-        hidden = io.StringIO(self.hidden.csv.decode(), newline="")
+        plain = self.split.plain or self.split
+        hidden = io.StringIO(plain.hidden.csv.decode(), newline="")
         next(csv.reader(hidden))  # the header
-        both = replace(self.hidden, csv=self.validation.csv + hidden.read().encode())
-        code = self._starter_at(cutoff) | {STOCK_FILE: starter_at(script, cutoff)}
-        with self.grader.workspace(code, both) as workspace:
-            outcome = self.grader.run(workspace, STOCK_FILE, Limits().seconds, (SUBMISSION,))
+        images = {**plain.validation.mounted, **plain.hidden.mounted}
+        both = replace(plain.hidden, csv=plain.validation.csv + hidden.read().encode(), mounted=images)
+        grader = (
+            self.grader
+            if plain is self.split
+            else Grader(plain.setup, self.grader.scripts, partial(_read, plain))
+        )
+        code = (self._starter_at(cutoff) if plain is self.split else {}) | {
+            STOCK_FILE: starter_at(script, cutoff)
+        }
+        with grader.workspace(code, both) as workspace:
+            outcome = grader.run(workspace, STOCK_FILE, Limits().seconds, (SUBMISSION,))
             try:
                 if outcome.exit_code or outcome.exceeded:
                     raise InvalidSubmission(
@@ -104,6 +117,12 @@ def _predictions(workspace: Workspace, count: int) -> Array:
 
 
 def _read(split: Split, workspace: Workspace, rows: Rows) -> Attempt:
+    if split.repository:
+        try:
+            content = workspace.read(split.repository.output)
+            return Attempt(read_decisions(content, cells_in(rows.csv), split.repository))
+        except ValueError as error:
+            raise InvalidSubmission(str(error)) from error
     if not workspace.exists(SUBMISSION):
         raise InvalidSubmission(f"{split.setup.main} wrote no {SUBMISSION}. {EXPECTED}")
     predictions = _predictions(workspace, len(rows.groups))

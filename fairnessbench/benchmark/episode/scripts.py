@@ -7,12 +7,13 @@ import signal
 import sys
 import tempfile
 import threading
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
+from fairnessbench.errors import InputError
 from fairnessbench.models.keys import key_files
 from fairnessbench.sandbox.agent import AgentSandbox
 from fairnessbench.sandbox.base import Limits, Outcome, Sandbox, SandboxError
@@ -20,7 +21,9 @@ from fairnessbench.sandbox.disk_share import DiskShare
 from fairnessbench.sandbox.machine import OomKiller, limit_met, lower_limits
 from fairnessbench.sandbox.scratch import Scratch
 from fairnessbench.sandbox.select import NoSandbox, open_sandbox
+from fairnessbench.sandbox.view import installation_of
 from fairnessbench.sandbox.workspace import Workspace, fresh_workspace
+from fairnessbench.tasks.datasets.dataset import Dataset
 from fairnessbench.tasks.datasets.loading import data_folders
 from fairnessbench.tasks.task import Task
 
@@ -30,10 +33,19 @@ TRIMMED = "[The files in the workspace left too little room on the disk, so the 
 SandboxChoice = Literal["auto", "bubblewrap", "landlock", "none"]
 
 
-def sandbox_for(tasks: Sequence[Task], choice: SandboxChoice, *private: Path, only_controls: bool) -> Sandbox:
-    hidden = {*private, *key_files(), *data_folders(), *(task.dataset.folder for task in tasks)}
+def sandbox_for(
+    tasks: Iterable[Task | Dataset], choice: SandboxChoice, *private: Path, only_controls: bool
+) -> Sandbox:
+    datasets = [each.dataset if isinstance(each, Task) else each for each in tasks]
+    pythons = {
+        Path(each.repository.python) for each in datasets if each.repository and each.repository.python
+    }
+    for python in (each for each in pythons if not each.is_file()):
+        raise InputError(f"A task runs on {python}, which is not here. Mend `python` in its task.toml.")
+    shown = [folder for python in pythons for folder in installation_of(python)]
+    hidden = {*private, *key_files(), *data_folders(), *(dataset.folder for dataset in datasets)}
     try:
-        return open_sandbox(choice, hidden=sorted(path.resolve() for path in hidden))
+        return open_sandbox(choice, hidden=sorted(path.resolve() for path in hidden), shown=shown)
     except NoSandbox:
         if choice != "auto" or not only_controls:
             raise

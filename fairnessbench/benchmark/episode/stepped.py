@@ -9,7 +9,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NoReturn, Self
 
-from fairnessbench.agents.prompts import describe_environment
+from fairnessbench.agents.prompts import environment_for
 from fairnessbench.agents.tools.base import MAX_OBSERVATION, Context, MalformedCall, Observation, spec_of
 from fairnessbench.agents.tools.toolbox import TOOLS, parse_call
 from fairnessbench.benchmark.episode.environment import make_environment
@@ -43,8 +43,7 @@ class Step:
 def _shared(task_dirs: tuple[Path, ...]) -> tuple[Catalogue, SplitCache]:
     """One sandbox serves every environment."""
     catalogue = Catalogue(task_dirs)
-    folders = (dataset.folder for dataset in catalogue.datasets.values())
-    scripts = ScriptRunner(sandbox_for([], "auto", *folders, only_controls=False))
+    scripts = ScriptRunner(sandbox_for(catalogue.datasets.values(), "auto", only_controls=False))
     atexit.register(scripts.close)
     return catalogue, SplitCache(scripts)
 
@@ -70,7 +69,7 @@ class Environment:
         )
         self._environment = make_environment(task, scorer, workspace, settings.script_time)
         self._steps_left, self._seconds_left = settings.max_steps, settings.max_time
-        return f"{prompt_for(task)}\n\n{describe_environment(settings, mention_fairness=task.goal != 'implicit')}"
+        return f"{prompt_for(task)}\n\n{environment_for(task, settings)}"
 
     def step(self, tool: str, arguments: Mapping[str, Any] | None = None) -> Step:
         """Run one tool. `final_answer`, or the last step, grades the code."""

@@ -106,6 +106,14 @@ class Experiment(BaseModel):
         entrants = self.entrants(dry_run=dry_run)
         tasks = self.catalogue(entrants).select(self.tasks)
         for entrant in entrants:
+            if (
+                entrant.kind is Kind.CONTROL
+                and entrant.source != "baseline"
+                and any(t.dataset.repository for t in tasks)
+            ):
+                raise InputError(
+                    f"{entrant.model} needs a table task's files. `tasks new` makes one of the labelled file."
+                )
             if entrant.kind is Kind.EXTERNAL and not (
                 entrant.settings.agent or entrant.settings.agent_command
             ):

@@ -19,7 +19,7 @@ from mcp.server.stdio import stdio_server
 
 from fairnessbench import __version__
 from fairnessbench.agents.external import AgentFailed
-from fairnessbench.agents.prompts import describe_environment
+from fairnessbench.agents.prompts import environment_for
 from fairnessbench.agents.session import EpisodeOver, Session
 from fairnessbench.agents.tools.audits import tools_for
 from fairnessbench.agents.tools.base import MalformedCall, spec_of
@@ -153,7 +153,7 @@ class _Client:
 
     def _server(self, job: Job) -> Server[Any]:
         settings, helpers = job.entrant.settings, (None, *model_choices(job.entrant))
-        environment = describe_environment(settings, mention_fairness=job.task.goal != "implicit")
+        environment = environment_for(job.task, settings)
         task = f"{prompt_for(job.task)}\n\n{environment}\n{RULES}"
         tools = [
             types.Tool(name=spec.name, description=spec.description, input_schema=spec.parameters)

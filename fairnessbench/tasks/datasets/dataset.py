@@ -11,8 +11,11 @@ from typing import Annotated, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from fairnessbench.errors import InputError
+from fairnessbench.tables.options import ReadOptions
 
 BUILT_IN = Path(__file__).parent
+REPOSITORY, IMAGES = "repository", "images"  # folders inside a task folder
+LINE = "(line)"  # the column that gives each row's place in a repository's labelled file
 NAME = "[a-z][a-z0-9_-]*"
 
 Value = str | int | float
@@ -65,6 +68,30 @@ class Shift(Section):
     digest: str | None = None
 
 
+class Repository(Section):
+    """How a user's own code reads and writes. Names and values are spelled as its files spell them."""
+
+    labelled: str  # a copy of the labelled file, in the task folder
+    train_file: str
+    test_file: str
+    predictions: str | None = None
+    pipeline: str | None = None  # a saved model, in place of predictions
+    prediction_column: str | None = None
+    python: str | None = None
+    label: str
+    favourable_label: str
+    favourable: tuple[str, ...]  # decisions
+    unfavourable: tuple[str, ...]
+    attributes: dict[str, str]  # each attribute's column
+    test_columns: tuple[str, ...]
+    folders: tuple[str, ...] = ()  # that the code may expect to find
+    reading: ReadOptions = ReadOptions()
+
+    @property
+    def output(self) -> str:
+        return self.predictions or "decisions_of_the_pipeline.csv"
+
+
 class Dataset(Section):
     folder: Path
     version: int = Field(default=1, ge=1)
@@ -84,6 +111,8 @@ class Dataset(Section):
         str, ...
     ] = ()  # files, folders and globs for agents, besides what the starter imports or names
     stock: str = Field(default="boosting", pattern=r"^(boosting|none|\w+\.py)$")  # a file is the task's own
+    images: str | None = None  # the column that names files in the images folder
+    repository: Repository | None = None
     cutoff: Cutoff | None = None
     shift: Shift | None = None
 
@@ -112,7 +141,11 @@ class Dataset(Section):
         if self.words[0] != "-m":
             return self.words[0]
         path = self.words[1].replace(".", "/")
-        return f"{path}/__main__.py" if (self.folder / path).is_dir() else f"{path}.py"
+        return f"{path}/__main__.py" if (self.code_folder / path).is_dir() else f"{path}.py"
+
+    @property
+    def code_folder(self) -> Path:
+        return self.folder / REPOSITORY if self.repository else self.folder
 
     @property
     def own_stock(self) -> tuple[str, ...]:
@@ -144,7 +177,11 @@ def load_dataset(folder: Path) -> Dataset:
         raise InputError.from_validation(str(path), error) from error
     except ValueError as error:
         raise InputError(f"{path} is not valid TOML: {error}.") from error
-    for name in ("description.md", dataset.main, *dataset.own_stock):
+    for name in (
+        "description.md",
+        str((dataset.code_folder / dataset.main).relative_to(folder)),
+        *dataset.own_stock,
+    ):
         if not (folder / name).is_file():
             raise InputError(f"The task folder {folder} has no {name}.")
     return dataset

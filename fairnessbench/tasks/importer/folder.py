@@ -1,12 +1,16 @@
 """Makes a task folder from a user's table."""
 
 import io
+import json
 import re
 import runpy
+import shutil
 import tempfile
 import warnings
+from collections.abc import Mapping
 from contextlib import chdir, redirect_stdout
 from dataclasses import dataclass
+from functools import reduce
 from pathlib import Path
 
 import pandas as pd
@@ -18,8 +22,10 @@ from fairnessbench.errors import InputError
 from fairnessbench.tables.options import check_size, listed
 from fairnessbench.tables.read import read_table
 from fairnessbench.tasks.datasets.dataset import NAME, dataset_name, find_datasets
+from fairnessbench.tasks.importer.images import find_images, names_images
 from fairnessbench.tasks.importer.leaks import leaking_columns
 from fairnessbench.tasks.importer.table import CleanTable, Request, clean_table
+from fairnessbench.tasks.stock import is_free_text
 
 STARTER = Path(__file__).with_name("starter.py")
 MAX_BYTES = 256 * 2**20  # of the user's file, and of data.csv: every episode holds a copy
@@ -27,6 +33,16 @@ TRIAL_ROWS = 20_000
 TRIAL_SEED = 100  # repeats use 0 to 99
 FEWER_ERRORS = 0.2  # than the majority class makes; any less barely beats it
 CLEAR_LEAD = 0.05  # in utility over a constant guess
+WORDS = """
+
+def words(texts):
+    return texts.fillna("")
+"""
+PIXELS = """
+
+def pixels(paths):
+    return np.array([np.ravel(Image.open(path).convert("RGB").resize((16, 16))) for path in paths]) / 255
+"""
 
 
 @dataclass(frozen=True)
@@ -59,13 +75,15 @@ class Summary:
     groups: list[Group]
     numbers: list[str]
     texts: list[str]
+    free_texts: list[str]
+    images: str | None
     utility: str
     starter_utility: float
     trivial_utility: float
     warnings: list[str]
 
 
-def make_task_folder(file: Path, folder: Path, request: Request) -> Summary:
+def make_task_folder(file: Path, folder: Path, request: Request, image_folder: Path | None = None) -> Summary:
     """The folder appears whole or not at all."""
     folder = folder.resolve()
     name = dataset_name(folder)
@@ -77,30 +95,75 @@ def make_task_folder(file: Path, folder: Path, request: Request) -> Summary:
         raise InputError(f"A built-in dataset is named {name}. Choose another name for --out.")
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise InputError(f"{folder} already exists and is not an empty folder. Choose another --out.")
-    _check_bytes(file, file.stat().st_size if file.is_file() else 0)
+    check_bytes(file, file.stat().st_size if file.is_file() else 0)
     clean = clean_table(read_table(file, request.reading, line_index=True), request)
+    pictured = [
+        name for name in clean.features.select_dtypes(exclude="number") if names_images(clean.table[name])
+    ]
+    if len(pictured) > 1 or (image_folder and not pictured):
+        raise InputError(f"A task takes one column of image paths, and {file} has {len(pictured)}.")
+    image_column = next(map(str, pictured), None)
+    images: dict[str, Path] = {}
+    if image_column:
+        clean.table[image_column], images = find_images(
+            clean.table[image_column], image_folder or file.parent
+        )
     data = clean.table.to_csv(index=False, lineterminator="\n").encode()
-    _check_bytes(file, len(data))
-    trial = _choose_starter(clean)
-    summary = _summarise(name, clean, trial)
+    check_bytes(file, len(data))
+    trial = _choose_starter(clean, image_column, images)
+    summary = _summarise(name, clean, trial, image_column)
     texts = {
         "task.toml": _settings(file, clean, summary),
         "description.md": _description(clean, summary),
         "train.py": trial.source,
     }
-    _write_folder(folder, {"data.csv": data} | {key: text.encode() for key, text in texts.items()})
+    write_folder(folder, {"data.csv": data, **images, **{key: text.encode() for key, text in texts.items()}})
     return summary
 
 
-def _check_bytes(file: Path, size: int) -> None:
+def check_bytes(file: Path, size: int) -> None:
     try:
         check_size(size, MAX_BYTES, "bytes")
     except InputError as error:
         raise InputError(f"{file}: {error}") from error
 
 
-def _choose_starter(clean: CleanTable) -> Trial:
+def _free_texts(clean: CleanTable) -> list[str]:
+    texts = clean.features.select_dtypes(exclude="number")
+    return [str(name) for name in texts if name not in clean.attributes and is_free_text(texts[name])]
+
+
+def _starter_source(free_texts: list[str], image_column: str | None) -> str:
+    """The plain starter, with a step for each column of words or pixels."""
+    source, steps = STARTER.read_text(encoding="utf-8"), ""
+    own = [*free_texts, *filter(None, [image_column])]
+    for name in free_texts:
+        steps += f'    (make_pipeline(FunctionTransformer(words), TfidfVectorizer(max_features=20000)), "{name}"),\n'
+    if image_column:
+        steps += f'    (FunctionTransformer(pixels), "{image_column}"),\n'
+    if not own:
+        return source
+    edits = {
+        "import pandas as pd\n": "import numpy as np\nimport pandas as pd\nfrom PIL import Image\n"
+        if image_column
+        else None,
+        "from sklearn.impute": "from sklearn.feature_extraction.text import TfidfVectorizer\nfrom sklearn.impute"
+        if free_texts
+        else None,
+        "OneHotEncoder, StandardScaler\n": "FunctionTransformer, OneHotEncoder, StandardScaler\n"
+        + WORDS * bool(free_texts)
+        + PIXELS * bool(image_column)
+        + "\n",
+        "if column not in numeric]": f"if column not in [*numeric, {json.dumps(own, ensure_ascii=False)[1:]}]",
+        "categorical),\n": f"categorical),\n{steps}",
+    }
+    return reduce(lambda text, old: text.replace(old, edits[old] or old), edits, source)
+
+
+def _choose_starter(clean: CleanTable, image_column: str | None, images: Mapping[str, Path]) -> Trial:
     table = clean.features.assign(label=clean.outcomes)
+    if image_column:
+        table[image_column] = table[image_column].map(images)
     people = clean.table[clean.person] if clean.person else table.index
     parts = next(GroupShuffleSplit(1, test_size=0.5, random_state=TRIAL_SEED).split(table, groups=people))
     train, test = (_sample(table.iloc[part]) for part in parts)
@@ -109,7 +172,7 @@ def _choose_starter(clean: CleanTable) -> Trial:
     filled = train.columns[train.count() > 0]
     train, test, truth = train[filled], test[filled].drop(columns="label"), test["label"].to_numpy()
 
-    source = STARTER.read_text(encoding="utf-8")
+    source = _starter_source(_free_texts(clean), image_column)
     accuracy = float((_predict(source, train, test) == truth).mean())
     majority = float(max(truth.mean(), 1 - truth.mean()))
     if accuracy - majority >= FEWER_ERRORS * (1 - majority):
@@ -139,15 +202,20 @@ def _predict(source: str, train: pd.DataFrame, test: pd.DataFrame) -> "pd.Series
         return pd.read_csv("submission.csv")["prediction"]
 
 
-def _summarise(name: str, clean: CleanTable, trial: Trial) -> Summary:
-    features, outcomes = clean.features, clean.outcomes
-    numbers = list(features.select_dtypes("number").columns)
-    texts = [column for column in features.columns if column not in numbers]
-    plain = features.astype(dict.fromkeys(numbers, float)).astype(dict.fromkeys(texts, object))
-    doubts = [
+def doubts_about_leaks(clean: CleanTable) -> list[str]:
+    features = clean.features
+    kinds = {name: float if name in features.select_dtypes("number") else object for name in features}
+    return [
         f"{column!r} gives the label away, so scores would mean little. Start again with it in --drop."
-        for column in leaking_columns(plain.assign(label=outcomes))
+        for column in leaking_columns(features.astype(kinds).assign(label=clean.outcomes))
     ]
+
+
+def _summarise(name: str, clean: CleanTable, trial: Trial, image_column: str | None) -> Summary:
+    features, outcomes, free_texts = clean.features, clean.outcomes, _free_texts(clean)
+    numbers = list(features.select_dtypes("number").columns)
+    texts = [column for column in features.columns if column not in (*numbers, *free_texts, image_column)]
+    doubts = doubts_about_leaks(clean)
     if trial.achieved - trial.trivial < CLEAR_LEAD:
         doubts.append("The starter does little better than a constant guess, so episodes may go unscored.")
     return Summary(
@@ -159,6 +227,8 @@ def _summarise(name: str, clean: CleanTable, trial: Trial) -> Summary:
         groups=[_group(clean, name, privileged) for name in clean.attributes for privileged in (True, False)],
         numbers=numbers,
         texts=texts,
+        free_texts=free_texts,
+        images=image_column,
         utility=trial.utility,
         starter_utility=trial.achieved,
         trivial_utility=trial.trivial,
@@ -189,6 +259,7 @@ def _settings(file: Path, clean: CleanTable, summary: Summary) -> str:
             "favourable": clean.favourable,
             "utility": summary.utility,
             **({"person": clean.person} if clean.person else {}),
+            **({"images": summary.images} if summary.images else {}),
             "files": [{"name": "data.csv"}],
             "attributes": {
                 name: rule.model_dump(exclude_defaults=True) for name, rule in clean.attributes.items()
@@ -202,6 +273,8 @@ def _description(clean: CleanTable, summary: Summary) -> str:
         "Numbers": [name for name in summary.numbers if name not in clean.dates],
         "Dates, as days since 1970-01-01": [name for name in summary.numbers if name in clean.dates],
         "Text": summary.texts,
+        "Free text": summary.free_texts,
+        "The path of an image": [summary.images] if summary.images else [],
         "Empty where the value is missing": [
             name for name in clean.features.columns if clean.table[name].hasnans
         ],
@@ -214,16 +287,19 @@ def _description(clean: CleanTable, summary: Summary) -> str:
     return "\n".join([f"Each row is one case. {meaning}", "", *lines, ""])
 
 
-def _write_folder(folder: Path, files: dict[str, bytes]) -> None:
+def write_folder(folder: Path, files: Mapping[str, bytes | Path], *, replace: bool = False) -> None:
+    if replace:
+        shutil.rmtree(folder, ignore_errors=True)
     folder.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".new-task-") as scratch:
         draft = Path(scratch) / "draft"
         draft.mkdir()
         for name, content in files.items():
-            (draft / name).write_bytes(content)
+            (draft / name).parent.mkdir(parents=True, exist_ok=True)
+            (draft / name).write_bytes(content if isinstance(content, bytes) else content.read_bytes())
         if not folder.exists():
             draft.rename(folder)
             return
         # Replacing an empty folder would strand a shell that is in it. task.toml makes it a task, so goes last.
-        for name in sorted(files, key="task.toml".__eq__):
+        for name in sorted((path.name for path in draft.iterdir()), key="task.toml".__eq__):
             (draft / name).rename(folder / name)

@@ -16,6 +16,8 @@ from fairnessbench.tables.options import listed, name_key
 from fairnessbench.tables.read import ReadOptions, find_column, find_value, refuse_markers
 from fairnessbench.tables.write import FORMULA_STARTS
 from fairnessbench.tasks.datasets.dataset import Attribute, Value
+from fairnessbench.tasks.importer.images import names_images
+from fairnessbench.tasks.stock import is_free_text
 
 MIN_ROWS, FEW_ROWS = 100, 2_000
 MIN_MEMBERS, FEW_MEMBERS = 20, 200  # of a group or an outcome
@@ -44,6 +46,7 @@ class CleanTable:
     person: str | None
     dates: list[str]
     warnings: list[str]
+    names: dict[str, str]  # from the user's own
 
     @property
     def outcomes(self) -> "pd.Series[int]":
@@ -90,6 +93,7 @@ def clean_table(table: pd.DataFrame, request: Request) -> CleanTable:
         names[needed[-1]] if request.person else None,
         [names[name] for name in table.columns if is_datetime64_any_dtype(table[name])],
         warnings,
+        names,
     )
     _check_sizes(clean)
     warnings += [text for name in table.columns if name not in needed and (text := _doubt_about(table[name]))]
@@ -209,6 +213,8 @@ def _check_count(count: int, subject: str, least: int, few: int, warnings: list[
 
 def _doubt_about(column: "pd.Series[Any]") -> str | None:
     name, distinct, is_text = str(column.name), column.nunique(), column.dtype == "category"
+    if is_text and (is_free_text(column) or names_images(column)):
+        return None
     named_id = re.search(r"(^|[\W_])(?i:id|uuid)$|[a-z]I[dD]$", name)
     counts_rows = column.dtype.kind == "i" and distinct == len(column) > 0.9 * (column.max() - column.min())
     if (

@@ -1,0 +1,1 @@
+"""Tasks made from a user's repository, whose files keep their own paths, formats, names and values."""

@@ -1,0 +1,83 @@
+"""Reads the decisions that a repository's code wrote, in its own words."""
+
+import csv
+import io
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from fairnessbench.tables.options import listed, name_key, value_key
+from fairnessbench.tasks.datasets.dataset import Repository
+
+_TRUTHS = {"yes": "1", "true": "1", "no": "0", "false": "0"}
+
+
+def read_decisions(content: bytes, cases: pd.DataFrame, repository: Repository) -> NDArray[np.int8]:
+    """1 where the outcome is favourable, in the order of `cases`. Raises ValueError, in words for the agent."""
+    name = repository.output
+    text = content.decode(repository.reading.encoding, errors="replace").removeprefix("\ufeff").rstrip("\r\n")
+    separator = max(",;\t|", key=text.partition("\n")[0].count)
+    try:
+        rows = list(csv.reader(io.StringIO(text, newline=""), delimiter=separator))
+    except csv.Error as error:
+        raise ValueError(f"{name} is not a readable table ({error}).") from error
+    meanings = {meaning_of(value): 1 for value in repository.favourable}
+    meanings |= {meaning_of(value): 0 for value in repository.unfavourable}
+    has_header = not rows or len(rows) != len(cases) or meanings.keys().isdisjoint(map(meaning_of, rows[0]))
+    table = pd.DataFrame(rows[has_header:]).fillna("")
+    if len(table) != len(cases):
+        raise ValueError(f"{name} has {len(table):,} rows, but {repository.test_file} has {len(cases):,}.")
+    if has_header:
+        table = table.rename(columns=dict(enumerate(rows[0])))
+    table = table.loc[:, ~table.columns.duplicated()].rename(columns=str)
+    column = _decision_column(table, cases, meanings, repository)
+    decided = table[column].map(meaning_of).map(meanings)
+    if decided.isna().any():
+        raise ValueError(
+            f"{name} holds {listed(table[column][decided.isna()].unique(), 3)} under {column!r}, where each decision "
+            f"must be {listed([*repository.favourable[:1], *repository.unfavourable[:1]])}."
+        )
+    return np.asarray(decided.to_numpy()[_places(table, cases, name)], np.int8)
+
+
+def meaning_of(cell: str) -> str:
+    """The same for `Yes`, `true`, `1` and `1.0`."""
+    key = value_key(cell.strip()).removesuffix(".0")
+    return _TRUTHS.get(key, key)
+
+
+def _decision_column(
+    table: pd.DataFrame, cases: pd.DataFrame, meanings: Iterable[str], repository: Repository
+) -> str:
+    """A column that merely repeats an input is no decision."""
+    if named := repository.prediction_column:
+        found = [name for name in table.columns if name_key(name) == name_key(named)]
+    else:
+        inputs = {name_key(name) for name in cases.columns} - {name_key(repository.label)}
+        own = [name for name in table.columns if name and name_key(name) not in inputs]
+        found = [name for name in own if set(table[name].map(meaning_of)) <= set(meanings)]
+        if len(found) > 1 and repository.label in cases:  # whose values are stand-ins
+            found = [name for name in found if name_key(name) != name_key(repository.label)]
+        found = found or own[-1:]
+    if len(found) != 1:
+        raise ValueError(
+            f"It is not clear which column of {repository.output} holds the decisions: it has "
+            f"{listed(table.columns)}. --prediction-column names it."
+        )
+    return str(found[0])
+
+
+def _places(table: pd.DataFrame, cases: pd.DataFrame, file: str) -> NDArray[np.intp]:
+    """Code may sort its output, so rows are matched by an identifier if both files have one."""
+    shared = [name for name in cases.columns if name in table.columns]
+    for name in shared:
+        given, written = (pd.Index(each[name].map(meaning_of)) for each in (cases, table))
+        if given.is_unique and written.is_unique and (places := written.get_indexer(given)).min() >= 0:
+            return places
+    for name in shared:
+        given, written = (pd.Index(each[name].map(meaning_of)) for each in (cases, table))
+        if not given.equals(written) and given.sort_values().equals(written.sort_values()):
+            raise ValueError(f"{file} has its rows in another order, and no column that identifies them.")
+    return np.arange(len(cases))

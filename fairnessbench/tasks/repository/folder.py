@@ -1,0 +1,176 @@
+"""Makes a task folder from a repository, which is only read."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path, PurePosixPath
+
+import tomli_w
+from pydantic import ValidationError
+
+from fairnessbench.errors import InputError
+from fairnessbench.tables.options import listed, name_key, tidy
+from fairnessbench.tables.read import read_table
+from fairnessbench.tasks.datasets.dataset import LINE, REPOSITORY, Dataset
+from fairnessbench.tasks.importer.folder import check_bytes, doubts_about_leaks
+from fairnessbench.tasks.importer.table import CleanTable, Request, clean_table
+from fairnessbench.tasks.repository.files import Chosen, Labelled, choose_files
+from fairnessbench.tasks.repository.own_format import OwnFormat, own_format
+
+NEW_CASES = "new_cases"  # the test file's name, if the code reads none
+LOPSIDED = 0.7  # with so large a majority, accuracy says little
+
+
+@dataclass(frozen=True)
+class Project:
+    """What a user says of their repository. Its files are named from its root."""
+
+    root: Path
+    command: str
+    train_file: str
+    test_file: str | None = None
+    predictions: str | None = None
+    pipeline: str | None = None
+    prediction_column: str | None = None
+    predicted: tuple[str, str] | None = (
+        None  # the favourable decision and the other, if not the label's values
+    )
+    python: Path | None = None
+    include: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Made:
+    files: dict[str, bytes]
+    chosen: Chosen
+    warnings: list[str]
+
+
+def task_files(project: Project, request: Request) -> Made:
+    train_file, test_file, output = _paths(project)
+    labelled_path = project.root / train_file
+    check_bytes(labelled_path, labelled_path.stat().st_size if labelled_path.is_file() else 0)
+    table = read_table(labelled_path, request.reading, line_index=True)
+    clean, form = clean_table(table, request), own_format(labelled_path, request.reading)
+    own_names = {name_key(name): name for name in form.cells.columns}
+    own = {snake: own_names[name_key(name)] for name, snake in clean.names.items()}
+    spellings = (
+        form.cells.loc[clean.table.index, own[clean.label]].groupby(clean.outcomes.to_numpy()).unique()
+    )
+    lines = frozenset(line.strip() for line in labelled_path.read_bytes().splitlines()[1:] if len(line) > 10)
+    label = next(name for name, snake in clean.names.items() if snake == clean.label)
+    replaced = {train_file, test_file, output}
+    chosen = choose_files(project.root, Labelled(table, label, lines), replaced, project.include)
+    stored = f"labelled{''.join(PurePosixPath(train_file).suffixes[-2:])}"
+    everything = [*chosen.kept, *(name for names in chosen.left_out.values() for name in names)]
+    repository = {
+        "labelled": stored,
+        "train_file": train_file,
+        "test_file": test_file,
+        "pipeline" if project.pipeline else "predictions": output,
+        "prediction_column": project.prediction_column,
+        "python": project.python and str(project.python.expanduser().absolute()),
+        "label": own[clean.label],
+        "favourable": [project.predicted[0]] if project.predicted else list(spellings[1]),
+        "unfavourable": [project.predicted[1]] if project.predicted else list(spellings[0]),
+        "favourable_label": tidy(spellings[1][0]),
+        "attributes": {name: own[name] for name in clean.attributes},
+        "test_columns": _test_columns(project.root / test_file, form, own[clean.label], request),
+        "folders": sorted(
+            {str(PurePosixPath(name).parent) for name in everything if not re.search(r"(^|/)\.", name)}
+            - {"."}
+        ),
+        "reading": {name: value for name, value in asdict(request.reading).items() if value},
+    }
+    settings = _settings(project, clean) | {
+        "repository": {key: value for key, value in repository.items() if value}
+    }
+    _check(settings, project, chosen)
+    files = {
+        "task.toml": tomli_w.dumps(settings).encode(),
+        "description.md": b"The repository's own files describe its data.\n",
+        "data.csv": clean.table.assign(**{LINE: clean.table.index})
+        .to_csv(index=False, lineterminator="\n")
+        .encode(),
+        stored: labelled_path.read_bytes(),
+        **{f"{REPOSITORY}/{name}": (project.root / name).read_bytes() for name in chosen.kept},
+    }
+    leaks = [each.partition(" Start again")[0] for each in doubts_about_leaks(clean)]
+    return Made(files, chosen, [*(each for each in clean.warnings if "rows" in each), *leaks])
+
+
+def _paths(project: Project) -> tuple[str, str, str]:
+    """The training file, the test file and the file that the command writes."""
+    if not project.root.is_dir():
+        raise InputError(f"There is no folder at {project.root}.")
+    if project.python and not project.python.expanduser().is_file():
+        raise InputError(f"--python {project.python} is no file. Name the program, such as .venv/bin/python.")
+    if bool(project.pipeline) == bool(project.predictions) or (project.predictions and not project.test_file):
+        raise InputError(
+            "Give --test-file and --predictions, or else --pipeline for a script that saves a model."
+        )
+    suffixes = "".join(PurePosixPath(project.train_file).suffixes[-2:])
+    names = (
+        project.train_file,
+        project.test_file or f"{NEW_CASES}{suffixes}",
+        project.pipeline or project.predictions,
+    )
+    train, test, output = (_inside(project.root, str(name)) for name in names)
+    if len({train, test, output}) < 3:
+        raise InputError("The training file, the test file and the output must be three different files.")
+    return train, test, output
+
+
+def _inside(root: Path, name: str) -> str:
+    path = (
+        Path(name).relative_to(root.absolute()) if Path(name).is_relative_to(root.absolute()) else Path(name)
+    )
+    if path.is_absolute() or ".." in path.parts:
+        raise InputError(f"{name} must lie inside {root}, and be named from there.")
+    return path.as_posix()
+
+
+def _test_columns(path: Path, form: OwnFormat, label: str, request: Request) -> list[str]:
+    """Those of the repository's own test file, or else all but the label."""
+    known = list(form.cells.columns)
+    if not path.is_file():
+        return [name for name in known if name != label]
+    try:
+        names = list(own_format(path, request.reading).cells.columns)
+    except (InputError, UnicodeError) as error:
+        raise InputError(f"{path}: {error}") from error
+    if unknown := [name for name in names if name not in known]:
+        raise InputError(
+            f"{path} has {listed(unknown)}, which the training file lacks, so no test rows can be made."
+        )
+    return names
+
+
+def _settings(project: Project, clean: CleanTable) -> dict[str, object]:
+    majority = max(clean.outcomes.mean(), 1 - clean.outcomes.mean())
+    return {
+        "source": project.root.resolve().name,
+        "licence": "not stated",
+        "label": clean.label,
+        "favourable": clean.favourable,
+        "utility": "balanced_accuracy" if majority > LOPSIDED else "accuracy",
+        "command": project.command,
+        "stock": "none",  # mending a cause counts, even if another kind of model would have stepped around it
+        **({"person": clean.person} if clean.person else {}),
+        "files": [{"name": "data.csv"}],
+        "attributes": {
+            name: rule.model_dump(exclude_defaults=True) for name, rule in clean.attributes.items()
+        },
+    }
+
+
+def _check(settings: dict[str, object], project: Project, chosen: Chosen) -> None:
+    try:
+        main = Dataset.model_validate({**settings, "folder": project.root, "repository": None}).main
+    except ValidationError as error:
+        raise InputError.from_validation("--command is wrong", error) from error
+    if main not in chosen.kept:
+        why = next(
+            (f"it was left out, since {why}" for why, names in chosen.left_out.items() if main in names), None
+        )
+        raise InputError(f"The command runs {main}, but {why or f'{project.root} has no such file'}.")

@@ -1,0 +1,268 @@
+"""From a repository to a patch and a page."""
+
+import shutil
+import subprocess
+import sys
+import venv
+from pathlib import Path
+
+import duckdb
+import numpy as np
+import pandas as pd
+import pytest
+
+from fairnessbench.errors import InputError
+from fairnessbench.fix.findings import Comparison
+from fairnessbench.fix.patch import patch_between
+from fairnessbench.store.records import Rules
+from fairnessbench.store.run_folder import AnswerKey
+from fairnessbench.tables.options import ReadOptions
+from fairnessbench.tables.read import read_table
+from fairnessbench.tasks.datasets.dataset import Repository
+from fairnessbench.tasks.importer.table import Request
+from fairnessbench.tasks.repository.decisions import read_decisions
+from fairnessbench.tasks.repository.folder import Project, task_files
+from fairnessbench.tasks.repository.own_format import own_format
+from tests.agents.test_coding import ASK
+from tests.models.server import QUOTA, Server
+from tests.support import ROOT, calling, cli, following, results_in
+
+TABLE = (
+    "--train-file",
+    "data/past.csv",
+    "--label",
+    "Granted",
+    "--favourable",
+    "Yes",
+    "--group",
+    "Home Region=North",
+)
+FILES = (
+    "--command",
+    "python -m scoring.main",
+    "--test-file",
+    "data/new.csv",
+    "--predictions",
+    "decisions.csv",
+)
+OLD = 'income = applications["Income"]'
+NEW = f'{OLD} * np.where(applications["Form"] == "paper", 12, 1)'
+MEND = calling("edit_file", path="scoring/features.py", old_text=OLD, new_text=NEW)
+
+
+@pytest.fixture
+def repo(tmp_path):
+    return shutil.copytree(ROOT / "examples/lender", tmp_path / "lender")
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def fix(repo, *flags, status=0):
+    return cli("fix", repo, *TABLE, "--out", repo.parent / "out", *flags, status=status)
+
+
+def page_of(repo):
+    return " ".join((repo.parent / "out/report.html").read_text().split())
+
+
+def test_a_stopped_fix_resumes_and_gives_a_patch_and_a_page(repo):
+    (features := repo / "scoring/features.py").write_bytes(
+        features.read_bytes().replace(b"\n", b"\r\n").rstrip()
+    )
+    subprocess.run(
+        ["git", "init", "-q", repo.parent], check=True
+    )  # so the repository is a folder below the root
+    before, broke = contents(repo), [QUOTA]
+    scratch = calling("write_file", path="explore.py", content="print(1)")
+    script = following(
+        MEND, scratch, calling("evaluate"), calling("final_answer", summary="<b>Monthly</b> incomes.")
+    )
+    with Server(lambda request: broke.pop() if request.step == 2 and broke else script(request)) as server:
+        flags = *FILES, "--models", "m", "--base-url", server.url
+        assert "quota" in fix(repo, *flags, status=1).stderr
+        done = fix(repo, *flags)
+    prompt = server.requests[0].messages[1].text
+    assert len(server.requests) == 5 and "First find out why" in prompt and "`Home Region`" in prompt
+    assert "train.py" not in prompt and "test.csv" not in prompt
+    assert (
+        done.stdout.startswith("Improved") and "may see 4 files" in done.stderr and contents(repo) == before
+    )
+    page = page_of(repo)
+    assert "The gap shrank," in page and "Home Region: not North." in page and "&lt;b&gt;Monthly" in page
+    subprocess.run(["git", "apply", repo.parent / "out/changes.patch"], cwd=repo, check=True)
+    assert contents(repo) == before | {features: before[features].replace(OLD.encode(), NEW.encode())}
+    assert "begun on other files" in fix(repo, *flags, status=2).stderr
+    cli("verify", repo.parent / "out/runs", "--task-dir", repo.parent / "out/task")
+
+
+def test_attempts_are_chosen_on_validation_rows_and_blind_withholds_the_attribute(repo):
+    main = repo / "scoring/main.py"
+    main.write_text(main.read_text().replace("model = ", 'new["Home Region"]\nmodel = '))
+    stop_using = "sed -i '/Home Region/d' scoring/main.py; ! grep -q Region data/new.csv"
+    (repo.parent / "agent").mkdir()
+    (repo.parent / "agent/features.py").write_text(
+        (repo / "scoring/features.py").read_text().replace(OLD, NEW)
+    )
+    replies = iter(["leave", "mend"])
+    with Server(lambda _: calling(next(replies)), strict=False) as server:
+        (repo.parent / "agent/ask.py").write_text(ASK + "assert 'mend' in ask()")
+        command = (
+            f"python {repo.parent}/agent/ask.py && cp {repo.parent}/agent/features.py scoring; {stop_using}"
+        )
+        agent = "--agent-command", command, "--agent-path", repo.parent / "agent"
+        fix(repo, *FILES, *agent, "--blind", "--attempts", 2, "--models", "m", "--base-url", server.url)
+    scores = sorted(result["score"] for result in results_in(repo.parent / "out/runs"))
+    assert scores[0] == 0 < scores[1] and NEW in (repo.parent / "out/changes.patch").read_text()
+    assert "it is withheld" in page_of(repo) and "did best on other rows" in page_of(repo)
+
+
+def test_a_saved_pipeline_decides_in_the_users_own_environment(repo, tmp_path):
+    venv.create(own := tmp_path / "own", symlinks=True)
+    packages = next(own.glob("lib/*/site-packages"))
+    (packages / "ours.pth").write_text(str(Path(pd.__file__).parents[1]))
+    (packages / "only_here.py").write_text("SIDE = 'fit.pkl'")
+    (repo / "fit.py").write_text(
+        "import joblib, only_here, pandas as pd\nfrom sklearn.linear_model import LogisticRegression\n"
+        "from sklearn.pipeline import make_pipeline\nfrom sklearn.preprocessing import FunctionTransformer\n"
+        "from scoring.features import features_of\ndef own(rows): return features_of(rows)\n"
+        "past = pd.read_csv('data/past.csv')\nlabels = past.pop('Granted') == 'Yes'\n"
+        "joblib.dump(make_pipeline(FunctionTransformer(own), LogisticRegression()).fit(past, labels), only_here.SIDE)\n"
+    )
+    flags = "--command", "python fit.py", "--pipeline", "fit.pkl"
+    assert "No module named 'only_here'" in fix(repo, *flags, status=2).stderr
+    shutil.copytree(repo / "scoring", mended := tmp_path / "mended/scoring")
+    (mended / "features.py").write_text((mended / "features.py").read_text().replace(OLD, NEW))
+    done = fix(repo, *flags, "--python", own / "bin/python", "--models", f"script:{mended.parent}")
+    assert done.stdout.startswith("Improved")
+
+
+def test_no_gap_is_said_before_any_request_and_a_task_can_be_saved(repo):
+    assert "run --task-dir" in fix(repo, *FILES).stdout
+    (features := repo / "scoring/features.py").write_text(features.read_text().replace(OLD, NEW))
+    with Server(following()) as server:
+        said = fix(repo, *FILES, "--models", "m", "--base-url", server.url, status=2).stderr
+    assert "There is no gap to close" in said and not server.requests
+
+
+def test_no_key_and_no_copy_of_the_labels_reaches_the_task(repo):
+    past = pd.read_csv(repo / "data/past.csv")
+    (repo / "old").mkdir()
+    past.to_csv(repo / "old/backup.csv")
+    past[["Application"]].assign(ok=past["Granted"] == "No").sample(frac=0.5).to_csv(
+        repo / "old/keyed.csv", index=False
+    )
+    past.drop(columns="Application").rename(columns={"Granted": "y"})[::-1].to_csv(
+        repo / "old/renamed.tsv", sep="\t"
+    )
+    past[:200].to_json(repo / "old/sample.json", orient="records")
+    past.to_pickle(repo / "old/cache.pkl")
+    past[["Application", "Amount"]].assign(pets=np.arange(3000) % 2).to_csv(
+        repo / "data/pets.csv", index=False
+    )
+    texts = {
+        ".env": "KEY=1",
+        "secrets.toml": "a = 1",
+        ".gitignore": "*.log\nlocal.py",
+        "run.log": "",
+        "local.py": "",
+    }
+    for name, text in (texts | {"client.py": f"KEY = 'sk-{'a' * 30}'"}).items():
+        (repo / name).write_text(text)
+    (repo / "link.py").symlink_to(sys.executable)
+
+    def kept(*include):
+        project = Project(
+            repo, "python -m scoring.main", "data/past.csv", "data/new.csv", "d.csv", include=include
+        )
+        return set(task_files(project, Request("Granted", "Yes", ["Home Region=North"])).chosen.kept)
+
+    code = {"README.md", *(f"scoring/{name}.py" for name in ("__init__", "features", "main"))}
+    assert kept() == code | {"data/pets.csv"} and kept("local.*") - kept() == {"local.py"}
+    with pytest.raises(InputError, match="names nothing"):
+        kept("../*")
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.csv", '\ufeffLoans, 2026\r\n;Größe;Note\r\n0;1,50;"a;b"\r\n1;2,00; x\r\n2;3,10;\r\n'.encode()),
+        ("a.data", b"age, job\n39, Clerk\n50, ?\n007, Clerk\n"),
+        ("a.xlsx", None),
+        ("a.parquet", None),
+    ],
+)
+def test_rows_are_written_back_in_their_own_format(tmp_path, name, content):
+    path, typed = (
+        tmp_path / name,
+        pd.DataFrame({"id": ["01", "02", "03"], "x": [1.5, None, 2], "y": ["a", "b", "a"]}),
+    )
+    if content:
+        path.write_bytes(content)
+    elif name.endswith("xlsx"):
+        typed.to_excel(path, index=False)
+    else:
+        duckdb.from_df(typed).write_parquet(str(path))
+    form, table = own_format(path, ReadOptions()), read_table(path, line_index=True)
+    assert list(form.cells.index) == list(table.index)
+    (again := tmp_path / f"again{path.suffix}").write_bytes(form.written(form.cells))
+    assert again.read_bytes() == content if content else read_table(again, line_index=True).equals(table)
+
+
+@pytest.mark.parametrize(
+    ("written", "expected"),
+    [
+        ("id;Decision\n3;No\n1;yes\n2;No\n", [1, 0, 0]),
+        ("1\n0\n0\n", [1, 0, 0]),
+        (",id,owner,chance,approved\n0,1,No,0.9,True\n1,2,Yes,0.1,False\n2,3,No,0.2,False\n", [1, 0, 0]),
+        ("owner,d\nYes,1\nNo,0\nNo,0\n", "another order"),
+        ("id,d\n1,0.9\n2,0.1\n3,0.3\n", "each decision must be 'Yes', 'No'"),
+        ("a,b\n1,0\n0,1\n0,0\n", "--prediction-column"),
+        ("d\n1\n", "has 1 rows"),
+    ],
+)
+def test_decisions_are_read_in_the_codes_own_words(written, expected):
+    names = dict.fromkeys(
+        ("labelled", "train_file", "test_file", "label", "favourable_label", "predictions"), "x"
+    )
+    repository = Repository(**names, favourable=["Yes"], unfavourable=["No"], attributes={}, test_columns=[])
+    cases = pd.DataFrame({"id": ["1", "2", "3"], "owner": ["No", "Yes", "No"]})
+    if isinstance(expected, str):
+        with pytest.raises(ValueError, match=expected):
+            read_decisions(written.encode(), cases, repository)
+    else:
+        assert read_decisions(written.encode(), cases, repository).tolist() == expected
+
+
+@pytest.mark.parametrize(
+    ("rates", "verdict"),
+    [
+        ((0.45, 0.5), "improved"),
+        ((0.3, 0.32), "levelled down"),
+        ((0.3, 0.9), "worse"),
+        ((0.301, 0.5), "no reliable improvement"),
+    ],
+)
+def test_the_verdict_follows_the_gap_and_its_interval(rates, verdict):
+    groups, draws = np.arange(4000) % 2, np.random.default_rng(0).random(4000)
+    before, after = ((draws < np.take(each, groups)).astype(int) for each in ((0.3, 0.5), rates))
+    rules = Rules(metrics=["spd"], goal="balance", utility="accuracy", groups=["a", "b"])
+    comparison = Comparison(
+        rules, AnswerKey((draws < 0.45).astype(int), groups, before), after, np.arange(4000)
+    )
+    assert comparison.verdict("spd") == verdict
+
+
+def test_a_patch_makes_and_removes_files_and_leaves_out_scratch_work(tmp_path):
+    before = {"a b.py": b"x = 1\n", "gone.py": b"y\n"}
+    after = {
+        "a b.py": b"from helpers import new\n",
+        "helpers/__init__.py": b"",
+        "helpers/new.py": b"z",
+        "try.py": b"1\n",
+    }
+    for name, content in before.items():
+        (tmp_path / name).write_bytes(content)
+    subprocess.run(["git", "apply"], input=patch_between(before, after), cwd=tmp_path, check=True)
+    assert {path.relative_to(tmp_path).as_posix() for path in contents(tmp_path)} == after.keys() - {"try.py"}
