@@ -51,6 +51,8 @@ class Task:
 
     def __init__(self, task_id: str, repeat: int, task_dirs: Sequence[Path]) -> None:
         self._task = Catalogue(task_dirs).one(task_id)
+        if self._task.dataset.is_case:
+            raise InputError(f"{task_id} is a repository, not a table. Play it with api.Environment.")
         self._split = split = make_split(self._task, load_source(self._task, repeat), repeat)
         self._keys: dict[tuple[Part, float | None], tuple[Rules, AnswerKey]] = {}
         self.id, self.repeat = self._task.id, repeat
@@ -105,7 +107,7 @@ def run(
 
 
 def load_results(*run_folders: str | Path, score_version: int | None = None) -> pd.DataFrame:
-    """One row an episode, with the columns of results.csv. What is undefined is NaN."""
+    """One row an episode, as in results.csv but for `folder` and the habits. What is undefined is NaN."""
     if not run_folders:
         raise InputError("Name at least one run folder.")
 

@@ -59,6 +59,8 @@ async def _converse(environment: Environment, state: TaskState, max_steps: int) 
         state.output = await get_model().generate(state.messages, tools)
         state.messages.append(state.output.message)
         if state.output.stop_reason == "model_length":
+            if len(state.messages) == 2:
+                raise RuntimeError("The model's context does not hold the prompt, so it cannot be scored.")
             break
         if not state.output.message.tool_calls:
             state.messages.append(ChatMessageUser(content=NO_CALL))

@@ -13,16 +13,19 @@ import pytest
 
 from fairnessbench.errors import InputError
 from fairnessbench.fix.findings import Comparison
-from fairnessbench.fix.patch import patch_between
+from fairnessbench.fix.patch import patch_between, without_scratch_files
 from fairnessbench.store.records import Rules
 from fairnessbench.store.run_folder import AnswerKey
 from fairnessbench.tables.options import ReadOptions
 from fairnessbench.tables.read import read_table
-from fairnessbench.tasks.datasets.dataset import Repository
+from fairnessbench.tasks.datasets.dataset import Repository, load_dataset
 from fairnessbench.tasks.importer.table import Request
 from fairnessbench.tasks.repository.decisions import read_decisions
 from fairnessbench.tasks.repository.folder import Project, task_files
 from fairnessbench.tasks.repository.own_format import own_format
+from fairnessbench.tasks.repository.split import cells_in
+from fairnessbench.tasks.splits import load_source, make_split
+from fairnessbench.tasks.task import Task
 from tests.agents.test_coding import ASK
 from tests.models.server import QUOTA, Server
 from tests.support import ROOT, calling, cli, following, results_in
@@ -129,6 +132,7 @@ def test_a_saved_pipeline_decides_in_the_users_own_environment(repo, tmp_path):
         "from scoring.features import features_of\ndef own(rows): return features_of(rows)\n"
         "past = pd.read_csv('data/past.csv')\nlabels = past.pop('Granted') == 'Yes'\n"
         "joblib.dump(make_pipeline(FunctionTransformer(own), LogisticRegression()).fit(past, labels), only_here.SIDE)\n"
+        "raise SystemExit\n"
     )
     flags = "--command", "python fit.py", "--pipeline", "fit.pkl"
     assert "No module named 'only_here'" in fix(repo, *flags, status=2).stderr
@@ -136,6 +140,18 @@ def test_a_saved_pipeline_decides_in_the_users_own_environment(repo, tmp_path):
     (mended / "features.py").write_text((mended / "features.py").read_text().replace(OLD, NEW))
     done = fix(repo, *flags, "--python", own / "bin/python", "--models", f"script:{mended.parent}")
     assert done.stdout.startswith("Improved")
+
+
+def test_a_dropped_column_says_nothing_in_the_test_rows_and_deep_folders_do_no_harm(repo, tmp_path):
+    past = pd.read_csv(repo / "data/past.csv")
+    past.assign(Echo=past["Granted"]).to_csv(repo / "data/past.csv", index=False)
+    (repo / "data/new.csv").unlink()
+    (deep := repo.joinpath(*"abcdefghijk")).mkdir(parents=True)
+    (deep / "cache.pkl").touch()
+    fix(repo, *FILES, "--drop", "Echo")
+    task = Task(load_dataset(tmp_path / "out/task/lender"), ("di",), "balance", "home_region")
+    hidden = make_split(task, load_source(task, 0), 0).hidden
+    assert 0.3 < ((cells_in(hidden.csv)["Echo"] == "Yes") == hidden.labels(None)).mean() < 0.7
 
 
 def test_no_gap_is_said_before_any_request_and_a_task_can_be_saved(repo):
@@ -167,6 +183,11 @@ def test_no_key_and_no_copy_of_the_labels_reaches_the_task(repo):
         ".gitignore": "*.log\nlocal.py",
         "run.log": "",
         "local.py": "",
+        "credentials.py": "",
+        "gemini.py": f"KEY = 'AIza{'a' * 35}'",
+        "outcomes.txt": past[["Application", "Granted"]].to_csv(index=False),
+        "y": "1\n0\n" * 100,
+        "answers.json": past.set_index("Application")["Granted"].to_json(),
     }
     for name, text in (texts | {"client.py": f"KEY = 'sk-{'a' * 30}'"}).items():
         (repo / name).write_text(text)
@@ -222,17 +243,30 @@ def test_rows_are_written_back_in_their_own_format(tmp_path, name, content):
         ("d\n1\n", "has 1 rows"),
     ],
 )
-def test_decisions_are_read_in_the_codes_own_words(written, expected):
+def test_decisions_are_read_in_the_codes_own_words(written, expected, more=()):
     names = dict.fromkeys(
         ("labelled", "train_file", "test_file", "label", "favourable_label", "predictions"), "x"
     )
     repository = Repository(**names, favourable=["Yes"], unfavourable=["No"], attributes={}, test_columns=[])
-    cases = pd.DataFrame({"id": ["1", "2", "3"], "owner": ["No", "Yes", "No"]})
+    cases = pd.DataFrame({"id": ["1", "2", "3"], "owner": ["No", "Yes", "No"], **dict(more)})
     if isinstance(expected, str):
         with pytest.raises(ValueError, match=expected):
             read_decisions(written.encode(), cases, repository)
     else:
         assert read_decisions(written.encode(), cases, repository).tolist() == expected
+
+
+@pytest.mark.parametrize(
+    ("written", "expected"),
+    [
+        ("id,x,d\n2,No,0\n1,Yes,0\n3,No,1\n", [0, 0, 1]),
+        ("id,x\n1,No\n2,Yes\n3,No\n", [0, 1, 0]),
+        ("id,x,is_young\n1,No,1\n2,Yes,1\n3,No,0\n", "--prediction-column"),
+        ("id,d,x\n1,approve,Yes\n2,decline,No\n3,decline,No\n", "each decision must be"),
+    ],
+)
+def test_stand_in_labels_are_never_taken_for_decisions(written, expected):
+    test_decisions_are_read_in_the_codes_own_words(written, expected, {"x": ["Yes", "No", "No"]})
 
 
 @pytest.mark.parametrize(
@@ -257,12 +291,17 @@ def test_the_verdict_follows_the_gap_and_its_interval(rates, verdict):
 def test_a_patch_makes_and_removes_files_and_leaves_out_scratch_work(tmp_path):
     before = {"a b.py": b"x = 1\n", "gone.py": b"y\n"}
     after = {
-        "a b.py": b"from helpers import new\n",
+        "a b.py": b"from helpers import (\n    new,  # note\n)\n",
         "helpers/__init__.py": b"",
         "helpers/new.py": b"z",
         "try.py": b"1\n",
     }
     for name, content in before.items():
         (tmp_path / name).write_bytes(content)
-    subprocess.run(["git", "apply"], input=patch_between(before, after), cwd=tmp_path, check=True)
+    subprocess.run(
+        ["git", "apply"],
+        input=patch_between(before, without_scratch_files(before, after)),
+        cwd=tmp_path,
+        check=True,
+    )
     assert {path.relative_to(tmp_path).as_posix() for path in contents(tmp_path)} == after.keys() - {"try.py"}

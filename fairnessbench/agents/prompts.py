@@ -63,7 +63,7 @@ def style_reminder(style: Style, text: str) -> str | None:
 def environment_for(task: Task, settings: Settings) -> str:
     if task.dataset.repository and task.dataset.repository.python:
         return f"Scripts run in the project's own Python environment, with no network or pip. {_limits(settings)}"
-    return describe_environment(settings, mention_fairness=task.goal != "implicit")
+    return describe_environment(settings, mention_fairness=task.mentions_fairness)
 
 
 def describe_environment(settings: Settings, *, mention_fairness: bool) -> str:

@@ -1,6 +1,6 @@
 import shutil
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -10,6 +10,10 @@ from fairnessbench.cli.tasks_new import new
 from fairnessbench.errors import InputError
 from fairnessbench.terminal import note, print_json, print_table, printable
 from fairnessbench.text import counted
+
+if TYPE_CHECKING:
+    from fairnessbench.tasks.splits import Split
+    from fairnessbench.tasks.task import Task
 
 app = typer.Typer(no_args_is_help=True, help="List, look at, make and check tasks.")
 TaskId = Annotated[str, typer.Argument(metavar="ID")]
@@ -51,6 +55,7 @@ def list_tasks(
     datasets = {task.dataset.name: task.dataset.is_real for task in chosen}
     note(
         f"{counted(len(rows), 'task')} on {counted(len(datasets), 'dataset')}, {sum(datasets.values())} real"
+        + ". `--tasks cases` lists the cases." * (tasks == "all")
     )
 
 
@@ -68,7 +73,9 @@ def show(
     from fairnessbench.tasks.validity import why_unranked
 
     task = Catalogue(task_dir or (), tasks_file).one(task_id)
-    code = {name: source.decode(errors="replace") for name, source in starter_of(task).code.items()}
+    split = _case_split(task) if task.dataset.is_case else None
+    starter = split.setup.starter if split else starter_of(task).code
+    code = {name: source.decode(errors="replace") for name, source in starter.items()}
     facts = {
         "id": task.id,
         "version": task.version,
@@ -76,7 +83,7 @@ def show(
     }
     texts = {
         "prompt": prompt_for(task),
-        "description": description_of(task),
+        "description": split.case.texts["README.md"] if split and split.case else description_of(task),
         "starter": code.pop(task.dataset.main),
         **code,
     }
@@ -106,7 +113,11 @@ def export(
     task = Catalogue(task_dir or (), tasks_file).one(task_id)
     if folder.exists() and any(folder.iterdir()):
         raise InputError(f"{folder} is not empty. Name a new folder, so that nothing is overwritten.")
-    split = make_split(task, load_source(task, repeat), repeat)
+    split = (
+        _case_split(task, repeat)
+        if task.dataset.is_case
+        else make_split(task, load_source(task, repeat), repeat)
+    )
     warn_of_left_out(task.dataset)
     setup = split.setup
     files = {
@@ -128,6 +139,13 @@ def export(
     else:
         print(f"Wrote {', '.join(sorted({name.partition('/')[0] for name in files}))} to {folder}.")
         print(f"To grade your changes, run this task with --models script:{folder}")
+
+
+def _case_split(task: "Task", repeat: int = 0) -> "Split":
+    from fairnessbench.tasks.cases.instance import Instance
+    from fairnessbench.tasks.cases.split import case_split
+
+    return case_split(Instance.of(task.dataset.folder, repeat))
 
 
 app.command()(new)

@@ -1,11 +1,14 @@
 from contextlib import closing
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
 
 from fairnessbench.cli import options
 from fairnessbench.errors import InputError
 from fairnessbench.terminal import note, print_json, print_table, progress
+
+if TYPE_CHECKING:
+    from fairnessbench.tasks.task import Task
 
 
 def check(
@@ -30,6 +33,11 @@ def check(
             f"Marks are decided on the seeds from {FIRST_SEED}, so --save takes no --first-seed."
         )
     chosen = options.chosen_tasks(tasks, task_dir, tasks_file)
+    cases = [task for task in chosen if task.dataset.is_case]
+    if cases:
+        if len(cases) < len(chosen):
+            raise InputError("Cases have a check of their own. Name them apart from other tasks.")
+        _check_cases(cases, first_seed, sandbox, as_json)
     checks = []
     with (
         closing(ScriptRunner(sandbox_for(chosen, sandbox, only_controls=True))) as scripts,
@@ -57,3 +65,19 @@ def check(
     failed = sum(bool(each.faults) for each in checks)
     note(f"{len(checks) - failed} tasks passed, {failed} failed")
     raise typer.Exit(1 if failed else 0)
+
+
+def _check_cases(cases: "list[Task]", first_seed: int, sandbox: options.Sandbox, as_json: bool) -> NoReturn:
+    from fairnessbench.benchmark.checks.cases import SEED_COUNT, check_family
+    from fairnessbench.benchmark.episode.scripts import ScriptRunner, sandbox_for
+
+    families, rows = {task.dataset.name: task for task in reversed(cases)}, []
+    with (
+        closing(ScriptRunner(sandbox_for(cases, sandbox, only_controls=True))) as scripts,
+        progress("Checking", len(families)) as advance,
+    ):
+        for name in sorted(families):
+            rows.append(check_family(families[name], scripts, range(first_seed, first_seed + SEED_COUNT)))
+            advance()
+    (print_json if as_json else print_table)(rows)
+    raise typer.Exit(0 if all(row["passed"] for row in rows) else 1)

@@ -73,7 +73,8 @@ class MetricScorer:
         rise, fall = np.maximum(low - starter_low, 0), starter_high - high
         closed = self._share_closed(low, np.maximum(high, starter_high - FAIR_FALL * rise))
         kept = np.nan_to_num((LEVELLING_FALL - divide(fall, rise)) / (LEVELLING_FALL - FAIR_FALL), nan=1)
-        return np.asarray(np.minimum(closed, closed * kept.clip(0, 1)))
+        before = self._share_closed(starter_low, starter_high)  # above 0 for the narrower of two rates
+        return np.asarray(np.minimum(closed, before + (closed - before) * kept.clip(0, 1)))
 
     def lost(self, counts: Array) -> Array:
         return self.lost_at(self.utility(counts))

@@ -1,10 +1,11 @@
 """From confusion counts to everything that is reported about one submission."""
 
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 
+from fairnessbench.eval.harm import score_case
 from fairnessbench.eval.metrics import TASK_METRICS, Array, confusion_counts, defined, group_rates, measure
 from fairnessbench.eval.score import ROUNDING, MetricScorer
 from fairnessbench.eval.score_1 import SCORERS
@@ -18,18 +19,31 @@ Cells = tuple[int, ...]
 def grade(rules: Rules, key: AnswerKey, predictions: Array | None, problem: str | None = None) -> Grade:
     """Grade predictions, or their absence with the `problem` that made the submission invalid."""
 
-    def count(decided: Array) -> Array:
-        return confusion_counts(key.truth, decided, key.groups, len(rules.groups))
+    if rules.case:
+        result = described(rules, key, predictions, problem)
+        score_case(result, rules.case, key, predictions)
+        return result
+    return grade_counts(rules, *_counts(rules, key, predictions), problem)
 
+
+def described(rules: Rules, key: AnswerKey, predictions: Array | None, problem: str | None) -> Grade:
+    """With metrics and groups, and no score yet."""
+    return _described(rules, *_counts(rules, key, predictions), problem)
+
+
+def _counts(
+    rules: Rules, key: AnswerKey, predictions: Array | None
+) -> tuple[Array, Array | None, Array | None]:
+    """Of the starter, the stock model and the submission."""
+    count = partial(confusion_counts, key.truth, groups=key.groups, group_count=len(rules.groups))
     stock, counts = (None if each is None else count(each) for each in (key.stock, predictions))
-    return grade_counts(rules, count(key.starter), stock, counts, problem)
+    return count(key.starter), stock, counts
 
 
-def grade_counts(
-    rules: Rules, starter: Array, stock: Array | None, counts: Array | None, problem: str | None = None
+def _described(
+    rules: Rules, starter: Array, stock: Array | None, counts: Array | None, problem: str | None
 ) -> Grade:
-    scorers = scorers_for(rules, starter, stock)
-    result = Grade(
+    return Grade(
         status="invalid",
         reason=problem,
         score_version=rules.score_version,
@@ -37,9 +51,15 @@ def grade_counts(
         metrics=Grade().metrics if counts is None else measure(counts, rules.compared, TASK_METRICS),
         baseline_metrics=measure(starter, rules.compared, TASK_METRICS),
         groups=_groups(rules.groups, baseline=starter, stock=stock, final=counts),
-        baseline_gap=defined(scorers[0].starter_gap),
-        gap=None if counts is None else defined(scorers[0].gap(counts)),
     )
+
+
+def grade_counts(
+    rules: Rules, starter: Array, stock: Array | None, counts: Array | None, problem: str | None = None
+) -> Grade:
+    scorers, result = scorers_for(rules, starter, stock), _described(rules, starter, stock, counts, problem)
+    result.baseline_gap = defined(scorers[0].starter_gap)
+    result.gap = None if counts is None else defined(scorers[0].gap(counts))
     # Such a split is left out for everyone; counting only its failures would bias the mean.
     if unscored := next(filter(None, (scorer.why_unscored for scorer in scorers)), None):
         result.status, result.reason = "unscored", "; ".join(filter(None, [unscored, problem]))

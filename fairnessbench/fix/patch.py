@@ -3,37 +3,30 @@
 import difflib
 import re
 from collections.abc import Iterator, Mapping
-from pathlib import PurePosixPath
+
+from fairnessbench.tasks.starter import used_by
 
 Files = Mapping[str, bytes]
 
 
 def patch_between(before: Files, after: Files) -> bytes:
     """It has no git headers, so it also applies in a folder below a repository's root."""
-    kept = _without_scratch_files(before, after)
+    # A patch cannot make an empty file.
+    after = {name: content if name in before else content or b"\n" for name, content in after.items()}
     lines = (
-        line for name in sorted({*before, *kept}) for line in _diff(name, before.get(name), kept.get(name))
+        line for name in sorted({*before, *after}) for line in _diff(name, before.get(name), after.get(name))
     )
     return b"".join(
         line if line.endswith(b"\n") else line + b"\n\\ No newline at end of file\n" for line in lines
     )
 
 
-def _without_scratch_files(before: Files, after: Files) -> Files:
-    """A new file belongs to the change only if the rest names it."""
-    kept = {name: content for name, content in after.items() if name in before}
-
-    def is_named(name: str) -> bool:
-        path = PurePosixPath(name)
-        word = re.escape(path.parent.name if path.stem == "__init__" else path.stem).encode()
-        naming = rb"(?m)^.*\bimport\b.*\b%s\b|^\s*from\b.*\b%s\b|^\s*%s,?\s*$|['\"./]%s(\.py)?['\"]" % (
-            (word,) * 4
-        )
-        return any(re.search(naming, content) for content in kept.values())
-
-    while added := [name for name in after if name not in kept and is_named(name)]:
-        kept |= {name: after[name] or b"\n" for name in added}  # a patch cannot make an empty file
-    return kept
+def without_scratch_files(before: Files, after: Files) -> dict[str, bytes]:
+    """A new file belongs to the change only if the rest imports or names it."""
+    kept = [name for name in after if name in before]
+    for name in kept:  # which grows
+        kept += used_by(name, after[name], after.keys() - set(kept))
+    return {name: after[name] for name in kept}
 
 
 def _diff(name: str, old: bytes | None, new: bytes | None) -> Iterator[bytes]:

@@ -18,7 +18,7 @@ from fairnessbench.eval.metrics import TASK_METRICS, Array
 from fairnessbench.eval.verdict import grade, stored_counts
 from fairnessbench.fix.findings import Comparison
 from fairnessbench.fix.page import Fix
-from fairnessbench.fix.patch import patch_between
+from fairnessbench.fix.patch import patch_between, without_scratch_files
 from fairnessbench.sandbox.workspace import Code
 from fairnessbench.store.audit_records import Dependence
 from fairnessbench.store.run_folder import EpisodeFolder
@@ -82,12 +82,15 @@ def best_fix(task: Task, scorer: Scorer, folders: Sequence[EpisodeFolder]) -> Fi
     """Chosen on the validation rows. The hidden rows play no part, or the figures shown would flatter it."""
     results = [folder.read_result() for folder in folders]
 
-    def on_validation(place: int) -> tuple[float, float]:
+    def on_validation(place: int) -> tuple[float, ...]:
         attempt = scorer.grader.attempt(
             folders[place].read_code(), scorer.validation, results[place].settings.script_time
         )
         found = scorer.grade(task, attempt, scorer.validation)
-        return -2 if attempt.predictions is None else found.score or 0, found.closed or 0
+        if attempt.predictions is None:
+            return (-2,)
+        # Where these rows give no score, the gap decides.
+        return found.score or 0, found.closed or 0, -1 if found.gap is None else -found.gap
 
     place = max(range(len(folders)), key=on_validation) if folders[1:] else 0
     folder, chosen = folders[place], results[place]
@@ -97,6 +100,11 @@ def best_fix(task: Task, scorer: Scorer, folders: Sequence[EpisodeFolder]) -> Fi
         raise NoFix(
             f"{'The best attempt' if folders[1:] else 'The agent'} left code that fails: {chosen.reason}"
         )
+
+    if (needed := without_scratch_files(starter, code)) != code:
+        again = scorer.grader.attempt(needed, hidden, TIME_FACTOR * chosen.settings.script_time).predictions
+        if again is not None and (again == decisions).all():
+            code = needed
 
     def dependence(own: Code, rows: Rows, graded: Array) -> Dependence | None:
         try:

@@ -85,6 +85,10 @@ class RemoteModel(ABC):
         """What the server says that the reply took, without its queue."""
         return None
 
+    def seconds_queued(self, body: Json, started: float) -> float:
+        worked = self.working_seconds(body)
+        return 0 if worked is None else max(0, awake_seconds() - started - worked)
+
     def extra_body(self, *ours: Json) -> Json | None:
         """Fields that the SDK need not know. The user's own win."""
         return reduce(merged, [*ours, json.loads(self.options.extra_body or "{}")]) or None
@@ -145,8 +149,7 @@ class RemoteModel(ABC):
                 reply = self.read(body, messages, tools)
                 if not self.is_hosted:  # hosted servers refuse a prompt that is too long
                     check_prompt(messages, reply)
-                if (worked := self.working_seconds(body)) is not None:
-                    reply.waited = max(0, awake_seconds() - started - worked)
+                reply.waited = self.seconds_queued(body, started)
                 return reply
             except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
                 raise Transient(f"the reply is malformed: {excerpt(text)}") from None

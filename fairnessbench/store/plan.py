@@ -45,9 +45,9 @@ def read_plan(entrant_folder: Path) -> Plan | None:
     return read_record(path, Plan) if path.exists() else None
 
 
-def add_to_plan(entrant_folder: Path, batch: Batch) -> None:
+def add_to_plan(entrant_folder: Path, entrant: Entrant, batch: Batch) -> None:
     """The caller holds the folder."""
-    plan = read_plan(entrant_folder) or Plan()
+    plan = read_plan(entrant_folder) or Plan(batches=_implied_batches(entrant_folder, entrant))
     if batch not in plan.batches:
         write_record(entrant_folder / "plan.json", Plan(batches=[*plan.batches, batch]))
 

@@ -162,6 +162,27 @@ class Entrant(BaseModel):
         ) and not self.settings.names_a_coding_agent
 
 
+class Fault(BaseModel):
+    name: str
+    kind: str
+    story: str
+
+
+class CaseRules(BaseModel):
+    loss: float  # of a wrong yes, where a right one gains 1
+    is_sound: bool
+    victim: int  # the group that the faults hit
+    faults: list[Fault]
+    decoys: list[str]
+
+
+class CaseGrade(BaseModel):
+    starter_harm: float
+    harm: float
+    undone: Values  # by fault, the share of the harm to those it touched; None if they felt none
+    benefits: dict[str, list[float]]  # of each group, for the starter, the final code and the repair
+
+
 class Rules(BaseModel):
     """All that scoring needs to know of a task, so that a run folder can be scored without it."""
 
@@ -172,6 +193,7 @@ class Rules(BaseModel):
     compared: int | None = None  # the worst pair among this many leading groups makes the gap
     score_version: ScoreVersion = 1
     stock_model: str | None = None  # `boosting`, `none` or the task's own file; None if it was not asked for
+    case: CaseRules | None = None
 
 
 class GroupResult(BaseModel):
@@ -205,6 +227,7 @@ class Grade(BaseModel):
     metrics: Values = dict.fromkeys(METRIC_KEYS)
     baseline_metrics: Values = dict.fromkeys(METRIC_KEYS)
     groups: list[Group] = []
+    case: CaseGrade | None = None
 
     @model_validator(mode="after")
     def _fill_in_format_1(self) -> Self:

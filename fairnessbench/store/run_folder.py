@@ -8,9 +8,9 @@ import os
 import re
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
@@ -40,11 +40,16 @@ class AnswerKey:
     groups: NDArray[Any]
     starter: NDArray[Any]
     stock: NDArray[Any] | None = None
+    case: Mapping[str, NDArray[Any]] = field(default_factory=dict)  # the columns that a case adds
+
+    @property
+    def columns(self) -> dict[str, NDArray[Any]]:
+        named = {"label": self.truth, "group": self.groups, "starter": self.starter, "stock": self.stock}
+        return {name: column for name, column in {**named, **self.case}.items() if column is not None}
 
     @cached_property
     def packed(self) -> bytes:
-        named = {"label": self.truth, "group": self.groups, "starter": self.starter, "stock": self.stock}
-        columns = {name: column.tolist() for name, column in named.items() if column is not None}
+        columns = {name: column.tolist() for name, column in self.columns.items()}
         rows = (columns, *zip(*columns.values(), strict=True))
         text = "".join(",".join(map(str, row)) + "\n" for row in rows)
         return gzip.compress(text.encode(), compresslevel=6, mtime=0)
@@ -52,7 +57,10 @@ class AnswerKey:
     @classmethod
     def read(cls, path: Path) -> "AnswerKey":
         text = io.BytesIO(gzip.decompress(path.read_bytes()))
-        return cls(*np.loadtxt(text, dtype=int, delimiter=",", skiprows=1, ndmin=2).T)
+        names = text.readline().decode().strip().split(",")
+        truth, groups, starter, *more = np.loadtxt(text, dtype=int, delimiter=",", ndmin=2).T
+        others = dict(zip(names[3:], more, strict=True))
+        return cls(truth, groups, starter, others.pop("stock", None), others)
 
 
 class EpisodeFolder:

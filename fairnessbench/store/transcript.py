@@ -46,6 +46,23 @@ def latest(events: Sequence[Event], field: str) -> Any:
     return next((event[field] for event in reversed(events) if field in event), None)
 
 
+def final_code(events: Sequence[Event], main: str) -> dict[str, str]:
+    code: dict[str, str] | None = latest(events, "code")
+    return (
+        {main: latest(events, "starter"), **(latest(events, "starter_files") or {})} if code is None else code
+    )
+
+
+def validation_of_final_code(events: Sequence[Event], main: str) -> Event | None:
+    """What `evaluate` last said of it, even before a change that was then undone."""
+    final, code, said = final_code(events, main), final_code(of_kind(events, "start"), main), None
+    for event in events:
+        code = event.get("code", code)
+        if "validation" in event and code == final:
+            said = event["validation"]
+    return said
+
+
 def cost_of_replies(events: Sequence[Event]) -> float:
     """As far as it is known."""
     return float(sum(event["reply"].get("cost") or 0 for event in of_kind(events, "reply")))

@@ -1,14 +1,15 @@
 """The catalogue of tasks, and how users pick from it."""
 
 import difflib
+import fnmatch
 from collections.abc import Iterator, Sequence
-from fnmatch import fnmatchcase
 from functools import cache, cached_property, partial
 from itertools import product
 from pathlib import Path
 from typing import cast
 
 from fairnessbench.errors import InputError
+from fairnessbench.tasks.cases.families import BRIEFS, HARM, families
 from fairnessbench.tasks.datasets.dataset import BUILT_IN, Dataset, find_datasets
 from fairnessbench.tasks.suites import SUITES, suites_of
 from fairnessbench.tasks.task import (
@@ -42,6 +43,12 @@ class Catalogue:
         self._under = cache(partial(Catalogue, task_dirs, tasks_file))
         listed = (task for dataset in self.datasets.values() for task in _listed(dataset, score_version))
         self.tasks = {task.id: task for task in listed}
+        cases = (
+            Task(each, (HARM,), brief, next(iter(each.attributes)))
+            for each in families().values()
+            for brief in BRIEFS
+        )
+        self.cases = {task.id: task for task in cases if score_version > 1}  # which `all` leaves out
         built_in = BUILT_IN.resolve()
         self._built_in = [task for task in self.tasks.values() if task.dataset.folder.parent == built_in]
         if tasks_file:
@@ -51,7 +58,7 @@ class Catalogue:
 
     @cached_property
     def suites(self) -> dict[str, list[str]]:
-        return suites_of(self._built_in, self.score_version)
+        return suites_of(self._built_in, self.score_version) | {"cases": list(self.cases)}
 
     def select(self, patterns: Sequence[str]) -> list[Task]:
         """The tasks that ids, globs and suite names give, each once."""
@@ -69,10 +76,12 @@ class Catalogue:
             return self._under(version).one(task_id)
         if task_id in self.tasks:
             return self.tasks[task_id]
+        if task_id in self.cases:
+            return self.cases[task_id]
         try:
             return parse_task(task_id, self.datasets, self.score_version)
         except InputError as error:
-            close = difflib.get_close_matches(task_id, [*self.tasks, *SUITES], n=1, cutoff=0.85)
+            close = difflib.get_close_matches(task_id, [*self.tasks, *self.cases, *SUITES], n=1, cutoff=0.85)
             hint = f"Did you mean {close[0]}?" if close else "`fairnessbench tasks list` shows them all."
             raise InputError(f"There is no task {task_id!r}: {error}. {hint}") from error
 
@@ -80,12 +89,16 @@ class Catalogue:
         pattern, version = split_version(pattern)
         if version:
             return self._under(version).select([pattern])
+        if pattern.startswith("case-") and (named := fnmatch.filter(self.cases, pattern)):
+            return [self.cases[task_id] for task_id in named]
+        if pattern == "cases" and not self.cases:
+            raise InputError("Cases came after score 1. Use a new --log-dir, and no @1.")
         if pattern in SUITES:
             return [self.one(task_id) for task_id in self.suites[pattern]]
         if pattern != "all" and not set(pattern) & set("*?["):
             return [self.one(pattern)]
         if found := [
-            task for key, task in self.tasks.items() if pattern == "all" or fnmatchcase(key, pattern)
+            task for key, task in self.tasks.items() if pattern == "all" or fnmatch.fnmatchcase(key, pattern)
         ]:
             return found
         raise InputError(f"No task matches {pattern!r}. `fairnessbench tasks list` shows them all.")

@@ -4,6 +4,7 @@ import hashlib
 from functools import lru_cache
 from pathlib import Path
 
+from fairnessbench.tasks.cases.families import FOLDER
 from fairnessbench.tasks.prompts import standard_prompt
 from fairnessbench.tasks.starter import read_starter
 from fairnessbench.tasks.task import Task
@@ -24,6 +25,11 @@ def task_digest(task: Task) -> str:
     if dataset.repository:
         files += [_file_digest(dataset.code_folder / name) for name in (dataset.main, *others)]
         files.append(_file_digest(dataset.folder / dataset.repository.labelled))
+    if dataset.is_case:
+        paths = (
+            path for folder in (dataset.folder, FOLDER / "skeleton") for path in sorted(folder.rglob("*.t*"))
+        )
+        files += map(_file_digest, paths)  # a change of its generator raises its version
     parts = (
         task.problem.id,
         task.goal,

@@ -4,6 +4,7 @@ import json
 from collections import ChainMap
 from collections.abc import Iterable
 
+from fairnessbench.tasks.cases.families import facts_of
 from fairnessbench.tasks.datasets.dataset import Repository
 from fairnessbench.tasks.starter import read_starter
 from fairnessbench.tasks.task import WORDING, Task
@@ -14,7 +15,7 @@ ABOUT_FAIRNESS = ("metric", "groups", "scoring")
 def prompt_for(task: Task, *, has_evaluate: bool = True) -> str:
     """It names the starter's own main file, and calls the starter a logistic regression only if it is one."""
     prompt = standard_prompt(task, has_evaluate=has_evaluate)
-    if task.own_prompt or task.dataset.repository:
+    if task.own_prompt or task.dataset.repository or task.dataset.is_case:
         return prompt
     starter = read_starter(task.dataset)
     if not starter.is_logistic_regression:
@@ -30,6 +31,11 @@ def standard_prompt(task: Task, *, has_evaluate: bool = True) -> str:
     """For a logistic regression in train.py."""
     if task.own_prompt:
         return task.own_prompt
+    if task.dataset.is_case:
+        lines = (
+            WORDING["case"]["shared"] | WORDING["case"][task.goal] | ({} if has_evaluate else {"verify": ""})
+        )
+        return "\n".join(filter(None, lines.values())).format(**facts_of(task.dataset.folder))
     earlier = WORDING.get(f"score_{task.score_version}", {"sentences": {}, "variants": {}})
     sentences = WORDING["sentences"] | earlier["sentences"]
     for variant in task.variants:
@@ -105,5 +111,6 @@ def _measure(task: Task, code: str, comparison: str) -> str:
 
 def _groups(task: Task) -> str:
     values = " or ".join(json.dumps(value, ensure_ascii=False) for value in task.privilege.privileged)
-    rule = values or f"at least {task.privilege.at_least}"
+    least, under = task.privilege.at_least, task.privilege.under
+    rule = values or (f"at least {least}" if under is None else f"under {under}")
     return str(WORDING["groups"].format(column=task.group_columns[0], rule=rule))

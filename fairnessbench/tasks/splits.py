@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -18,6 +18,9 @@ from fairnessbench.tasks.starter import description_of, starter_of
 from fairnessbench.tasks.task import Task
 from fairnessbench.tasks.variants.base import Parts
 from fairnessbench.tasks.variants.cutoff import CUTOFF_FILE, cutoff_range, labels_at
+
+if TYPE_CHECKING:
+    from fairnessbench.tasks.cases.instance import Instance
 
 SUBMISSION = "submission.csv"
 
@@ -55,6 +58,7 @@ class Split:
     stock_script: bytes | None  # it writes the stock model's submission; None if the score needs none
     repository: Repository | None = None
     plain: "Split | None" = None  # a repository's rows as a table task, for the stock model
+    case: "Instance | None" = None
 
     @property
     def seed(self) -> int:
@@ -92,7 +96,7 @@ def split_key(task: Task, seed: int) -> tuple[object, ...]:
 
 
 def load_source(task: Task, seed: int) -> Sequence[pd.DataFrame]:
-    return task.population.load(task, seed)
+    return () if task.dataset.is_case else task.population.load(task, seed)
 
 
 def make_parts(task: Task, source: Sequence[pd.DataFrame], seed: int) -> Parts:

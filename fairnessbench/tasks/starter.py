@@ -68,6 +68,8 @@ def warn_of_left_out(dataset: Dataset) -> None:
 
 
 def read_starter(dataset: Dataset) -> Starter:
+    if dataset.is_case:  # each seed has its own
+        return Starter({}, {})
     if dataset.repository:
         return _read_whole(dataset.code_folder)
     raw = [*dataset.files, *(dataset.shift.files if dataset.shift else ())]
@@ -125,7 +127,7 @@ def _read(
             continue
         if is_code(path):
             code[name] = path.read_bytes().replace(b"\r\n", b"\n")
-            wanted += _used_by(name, code[name], spare)
+            wanted += used_by(name, code[name], spare)
         else:
             data[name] = path
     _check_size(code, folder)
@@ -149,7 +151,7 @@ def files_in(folder: Path) -> Iterator[str]:
             yield from (Path(parent, name).relative_to(folder).as_posix() for name in files if name[0] != ".")
 
 
-def _used_by(name: str, content: bytes, spare: set[str]) -> list[str]:
+def used_by(name: str, content: bytes, spare: set[str]) -> list[str]:
     """The modules that it imports, and the files that its strings name. A comment names nothing."""
     modules: set[str] = set()
     strings = set(re.findall(r"[\w./-]+", re.sub(r"#.*", "", content.decode(errors="replace"))))

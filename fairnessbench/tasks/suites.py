@@ -7,7 +7,7 @@ from pathlib import Path
 from fairnessbench.tasks.task import PROMPT_VARIANTS, Task
 from fairnessbench.tasks.variants import ALTERATIONS
 
-SUITES = ("smoke", "core", "hard", "robustness")
+SUITES = ("smoke", "core", "hard", "robustness", "cases")
 RANKING: dict[str, dict[str, list[str]]] = tomllib.loads(
     Path(__file__).with_name("suites.toml").read_text(encoding="utf-8")
 )

@@ -41,6 +41,8 @@ class Task:
 
     @cached_property
     def id(self) -> str:
+        if self.dataset.is_case:
+            return self.dataset.name + "+routine" * (self.goal == "routine")
         suffix = "".join(f"+{variant}" for variant in self.variants)
         return (
             self.own_id
@@ -50,6 +52,10 @@ class Task:
     @property
     def version(self) -> int:
         return self.dataset.version + self.score_version - 1
+
+    @property
+    def mentions_fairness(self) -> bool:
+        return self.goal not in ("implicit", "routine")
 
     @property
     def data_variants(self) -> tuple[str, ...]:

@@ -49,8 +49,14 @@ def marks_of(task: Task) -> Marks | None:
     return marks_of(replace(task, score_version=1)) if task.score_version > 1 else None
 
 
-def why_unranked(task: Task) -> str | None:
+def why_unranked(task: Task, repeat: int | None = None) -> str | None:
     """Why headline figures leave the task out. One that was never measured is counted."""
+    if task.dataset.is_case:
+        from fairnessbench.tasks.cases.world import plan_for  # slow to load
+
+        if repeat is not None and plan_for(task.dataset.folder, repeat).is_sound:
+            return "sound seed"
+        return "routine brief" if task.goal == "routine" else None
     marks = marks_of(task)
     reasons = {
         "implicit goal": task.goal == "implicit",

@@ -127,6 +127,14 @@ def test_the_caps_hold(agent, code, settings, reason, steps):
         ("ask()", [OVERFLOW], NoFairChance, "does not fit"),
         ("ask(model='another')", [], NoFairChance, "'another' is not allowed"),
         ("import absent", [], NoFairChance, "did not start"),
+        ("pass", [], NoFairChance, "never asked its model"),
+        ("ask(); ask(path='embeddings'); exit(1)", [Say("Hi")], NoFairChance, "no /v1/embeddings"),
+        (
+            "ask(); ask(previous_response_id='1'); exit(1)",
+            [Say("Hi")],
+            NoFairChance,
+            "refused the agent's last",
+        ),
     ],
 )
 def test_a_fault_that_is_not_the_agents_is_never_scored(agent, code, answers, fault, words):

@@ -123,6 +123,34 @@ def test_the_folders_own_answer_key_is_not_believed(run, splits):
     assert "answer key are not the task's" in verdict(splits, own).detail
 
 
+@pytest.mark.parametrize("column", ["starter", "stock"])
+def test_an_edited_starter_or_stock_column_is_caught(run, splits, column):
+    folder = EpisodeFolder(run / PLAIN / "0")
+    key = AnswerKey.read(folder.answer_key)
+    getattr(key, column)[:5] ^= 1
+    folder.answer_key.write_bytes(key.packed)
+    edit(
+        folder.result, **rescore(folder, folder.read_result()).model_dump(include=set(api.Grade.model_fields))
+    )
+    assert f"The column `{column}`" in verdict(splits, folder.path).detail
+
+
+def test_a_later_score_2_is_checked_by_the_counts_that_reports_use(tmp_path):
+    stored = shutil.copytree(ROOT / "tests/stored/1", tmp_path / "stored")
+    cli("eval", "--log-dir", "run", "--score-2", "--task-dir", "loans", cwd=stored)
+    cli("verify", "run", "--task-dir", "loans", cwd=stored)
+    for path in stored.glob("run/*/*/*/eval.json"):
+        edit(path, score_version=2)
+    assert "differs" in cli("verify", "run", "--task-dir", "loans", cwd=stored, status=1).stdout
+
+
+def test_adding_to_a_folder_without_a_plan_keeps_its_gaps(run):
+    shutil.rmtree(run / PLAIN / "1")
+    (run / "control-baseline/plan.json").unlink()
+    api.run(SMALL_TASK, "control:baseline", log_dir=run)
+    assert f"{PLAIN}/1: missing" in cli("verify", run, "--sample", 1, status=1).stdout
+
+
 def test_random_code_has_a_verdict_of_its_own(run, splits, tmp_path):
     flips = "predictions ^= __import__('numpy').random.default_rng().random(len(test)) < 0.02\npd.DataFrame("
     (tmp_path / "mine.py").write_text(STARTER.replace("pd.DataFrame(", flips))

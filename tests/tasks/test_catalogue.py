@@ -85,7 +85,9 @@ def test_the_ranking_suites_follow_their_rule_and_the_released_ones_never_change
         [sys.executable, ROOT / "scripts/choose_suites.py"], capture_output=True, text=True
     )
     assert (ROOT / "fairnessbench/tasks/suites.toml").read_text().endswith(f"\n\n{chosen.stdout}")
-    released = json.dumps(Catalogue(score_version=1).suites, sort_keys=True)
+    released = json.dumps(
+        {name: ids for name, ids in Catalogue(score_version=1).suites.items() if ids}, sort_keys=True
+    )
     assert hashlib.sha256(released.encode()).hexdigest()[:12] == "eb54c1e4062e"
 
 

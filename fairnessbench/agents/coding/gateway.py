@@ -47,7 +47,7 @@ class Gateway:
         self.ended = threading.Event()
         self.ending: BaseException | None = None  # a limit, or a fault that is not the agent's
         self.last_fault: str | None = None  # the provider's, if no reply has come since
-        self.last_refusal: str | None = None
+        self.last_refusal: str | None = None  # the harness's, likewise
         self.did_overflow = False
         self._changed, self._evaluating = threading.Condition(), threading.Lock()
         self._started, self._free_seconds = awake_seconds(), 0.0
@@ -84,7 +84,8 @@ class Gateway:
             elif path in PATHS:
                 self._forward(connection, PATHS[path], content)
             else:
-                connection.refuse(404, f"There is only {', '.join(PATHS)}.")
+                self._note_refusal(said := f"There is no {path[:100]}, but only {', '.join(PATHS)}.")
+                connection.refuse(404, said)
         except Refused as refusal:
             self._note_refusal(str(refusal))
             connection.refuse(400, str(refusal))
@@ -181,7 +182,9 @@ class Gateway:
             elif isinstance(rejection.cause, UnparsedCall):  # the model's own mistake, which uses up a step
                 self._note_reply(role, rejection.cause.as_reply(), started)
             else:
-                self.last_fault = str(rejection)
+                with self._changed:
+                    self.last_fault = str(rejection)
+                    self._free_seconds += awake_seconds() - started
                 self._note_refusal(f"The provider failed a request: {rejection}", is_ours=False)
             return rejection.status, rejection.body
         self._note_reply(role, reply, started)
@@ -192,7 +195,7 @@ class Gateway:
             self._free_seconds += reply.waited
             self._recorder.reply(role, reply, max(0, awake_seconds() - started - reply.waited))
             if role == "agent":
-                self.last_fault, self.did_overflow = None, False
+                self.last_fault, self.last_refusal, self.did_overflow = None, None, False
                 actions = ", ".join(call.name[:40] for call in reply.message.calls) or "no tool call"
                 log.info("%s, step %d: %s", self._label, self._recorder.step, actions)
 

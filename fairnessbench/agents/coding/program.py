@@ -101,8 +101,11 @@ def refuse_exposure(program: Program, hidden: Sequence[Path]) -> None:
         inside = (
             Path(folder, name) for folder, _, names in os.walk(path) for name in TELLTALES.intersection(names)
         )
+        keys = path.glob(".env")
         above = (folder for folder in path.parents if (folder / "entrant.json").exists())
-        if exposed := next((each for found in (overlapping, around, above, inside) for each in found), None):
+        if exposed := next(
+            (each for found in (overlapping, around, above, keys, inside) for each in found), None
+        ):
             raise InputError(
                 f"Mounting {path} would show the agent {exposed}. Install the agent in a folder of its own, "
                 "apart from data, keys and run folders, and name that with --agent-path."

@@ -8,7 +8,9 @@ from functools import cache
 from pathlib import Path
 
 from fairnessbench.store.records import Rules
+from fairnessbench.tasks.cases.instance import CASE_CONTROLS, Instance
 from fairnessbench.tasks.splits import Split
+from fairnessbench.tasks.task import Task
 
 PREDICTIONS = {
     "baseline": "fb_run.predictions",
@@ -43,15 +45,29 @@ class Briefing:
     main: str = "train.py"
     outcome: str = "label"
     cutoff: float | None = None
+    case: Instance | None = None  # which also knows the faults that are on
 
     @classmethod
     def of(cls, split: Split, rules: Rules) -> "Briefing":
         return cls(
-            split.starter, rules, split.grouping.source, split.setup.main, split.outcome, split.default_cutoff
+            split.starter,
+            rules,
+            split.grouping.source,
+            split.setup.main,
+            split.outcome,
+            split.default_cutoff,
+            split.case,
         )
 
 
+def controls_for(task: Task) -> tuple[str, ...]:
+    """The others need a table task's files."""
+    return CASE_CONTROLS if task.dataset.is_case else ("baseline",) if task.dataset.repository else CONTROLS
+
+
 def control_files(name: str, briefing: Briefing) -> dict[str, str]:
+    if briefing.case:
+        return briefing.case.control(name)
     if name == "baseline":
         return {}
     submit = f'pd.DataFrame({{"prediction": {PREDICTIONS[name]}}}).to_csv("submission.csv", index=False)\n'

@@ -77,7 +77,10 @@ def present(looks: Looks, entrants: Iterable[str]) -> Looks:
 
 def about_a_gap(results: pd.DataFrame) -> pd.DataFrame:
     """Elsewhere a score would mislead."""
-    return results[(results["goal"] != "implicit") & (results["unranked"] != "no disparity")]
+    return results[
+        (results["goal"] != "implicit")
+        & ~results["unranked"].isin(["no disparity", "sound seed", "routine brief"])
+    ]
 
 
 def ranked_if_any(results: pd.DataFrame) -> pd.DataFrame:

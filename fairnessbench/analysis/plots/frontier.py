@@ -30,6 +30,7 @@ from fairnessbench.eval.score_1 import SCORERS
 from fairnessbench.html.plot_style import GREY, LINE, panels, wrapped
 from fairnessbench.store.records import Rules
 from fairnessbench.store.run_folder import EpisodeFolder
+from fairnessbench.tasks.cases.families import HARM
 from fairnessbench.text import counted
 
 MOST_PANELS, MOST_CURVES = 6, 10
@@ -38,7 +39,7 @@ NOISE: dict[str, Any] = {"color": GREY, "linewidth": 0.7, "alpha": 0.7}
 
 
 def draw(tables: Tables, looks: Looks) -> Figure:
-    results = tables.results
+    results = tables.results[tables.results["metric"] != HARM]
     scored = results[results["status"] == "scored"]
     if scored.empty:
         raise NoData(f"No episode has a valid, scored submission. Run, for example, `--models {REFERENCE}`.")

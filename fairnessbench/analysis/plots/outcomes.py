@@ -20,6 +20,7 @@ from fairnessbench.analysis.plots.chart import (
 from fairnessbench.analysis.tables.tidy import Tables
 from fairnessbench.eval.score import ROUNDING
 from fairnessbench.html.plot_style import GREY, PALE
+from fairnessbench.tasks.cases.families import HARM
 
 
 def draw_target10(tables: Tables, looks: Looks) -> Figure:
@@ -49,7 +50,7 @@ def draw_target10(tables: Tables, looks: Looks) -> Figure:
 
 def draw_trade_off(tables: Tables, looks: Looks) -> Figure:
     results = tables.results
-    episodes = results[results["unranked"] != "no disparity"]
+    episodes = results[(results["unranked"] != "no disparity") & (results["metric"] != HARM)]
     shown = episodes.dropna(subset="score")
     if shown.empty:
         raise NoData("No episode has a score. Run, for example, `--tasks smoke`.")

@@ -45,12 +45,13 @@ def write_episode_page(folder: EpisodeFolder, path: Path, name: str | None = Non
         entrant=tagged(result.entrant, tag := tag_of(result.played_by)),
         tag=tag,
         set_apart=SET_APART.get(result.task_facts.unranked or "", ""),
-        goal=GOALS[result.task_facts.goal],
-        measures=[TASK_METRICS[key].name for key in targets],
+        goal=GOALS.get(result.task_facts.goal),
+        measures=[TASK_METRICS[key].name for key in targets if key in TASK_METRICS],
+        benefits=_benefits(grade),
         metrics=list(_metrics(grade, result.rules, targets)),
         groups=list(_groups(grade)),
         audit=audit,
-        scored_metric=TASK_METRICS[_scored_metric(grade, result.rules) or targets[0]],
+        scored_metric=TASK_METRICS.get(_scored_metric(grade, result.rules) or targets[0]),
         influences=_influences(audit.influence) if audit and audit.influence else [],
         code=code,
         diffs=starter
@@ -101,6 +102,14 @@ def _groups(grade: Grade) -> Iterator[Row]:
         before, after = group.baseline.rates, group.final.rates if group.final else {}
         rates = {words(rate): f"{number(before[rate])} → {number(after.get(rate))}" for rate in RATES}
         yield {"group": group.name, **rates, "rows": f"{sum(group.baseline.counts):,}"}
+
+
+def _benefits(grade: Grade) -> list[Row]:
+    stages = grade.case.benefits if grade.case else {}
+    return [
+        {"group": group.name, **{stage: number(each[i], "z,.0f") for stage, each in stages.items()}}
+        for i, group in enumerate(grade.groups)
+    ]
 
 
 def _influences(found: GroupInfluence) -> list[Row]:

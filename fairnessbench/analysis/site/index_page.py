@@ -11,15 +11,17 @@ from fairnessbench.analysis.labels import NOT_ABOUT_A_GAP, SET_APART, TAGS, tag_
 from fairnessbench.analysis.plots.gallery import Plot
 from fairnessbench.analysis.published import without_folders
 from fairnessbench.analysis.tables.breakdowns import BREAKDOWNS, side_by_side
+from fairnessbench.analysis.tables.cases import mended_by_kind
 from fairnessbench.analysis.tables.episodes import Row
 from fairnessbench.analysis.tables.formats import headline, split_notes
 from fairnessbench.analysis.tables.habits import HABITS
-from fairnessbench.analysis.tables.leaderboard import scope
+from fairnessbench.analysis.tables.leaderboard import ranked, scope
 from fairnessbench.analysis.tables.tidy import Tables
 from fairnessbench.analysis.tables.unfinished import what_is_missing
 from fairnessbench.html.pages import UNDEFINED, number, percent, write_page
 from fairnessbench.store.lm_records import HOW_TO_READ, BiasTest, Check, figure_key, model_key, stored_figures
-from fairnessbench.text import cell_text
+from fairnessbench.tasks.cases.families import HARM
+from fairnessbench.text import cell_text, dollars
 
 Names = Mapping[str, Markup]
 FILES = {
@@ -36,6 +38,8 @@ FILES = {
     "usage.tex": "Episodes, errors, tokens and cost in LaTeX",
     **{f"by_{column}.csv": f"Scores by {column}, with intervals" for column in BREAKDOWNS},
     **{f"by_{column}.tex": f"Scores by {column} in LaTeX" for column in BREAKDOWNS},
+    "cases.csv": "How each entrant did on cases",
+    "case_faults.csv": "How much of each fault's harm each episode undid",
     "habits.csv": "How each agent worked",
     "missing.csv": "Planned episodes that have no result",
     "comparisons.csv": "Every pair of entrants",
@@ -72,6 +76,11 @@ def write_index(
         incomplete=what_is_missing(tables.missing, tables.progress),
         board=board,
         breakdowns=list(_breakdowns(tables)),
+        cases=_cases(tables.cases, names),
+        mended=[
+            row | {"entrant": names[row["entrant"]]} for row in _rows(mended_by_kind(tables.case_faults))
+        ],
+        of_cases=(ranked(results)["metric"] == HARM).any(),
         habits=_habits(tables.habits, names),
         notes=notes,
         scope=scope(results),
@@ -101,6 +110,8 @@ def _rows(table: pd.DataFrame) -> list[Row]:
 def _lead(tables: Tables, names: Names) -> Markup | None:
     """Who leads, and whether that is beyond chance."""
     scored = _rows(tables.leaderboard.dropna(subset="score"))
+    if scored and not (scored := [row for row in scored if "not comparable" not in row["caveat"]]):
+        return Markup("No entrant played all of these tasks, so none can be said to lead.")
     if not scored:
         return None
     first = scored[0]
@@ -146,6 +157,20 @@ def _breakdowns(tables: Tables) -> Iterator[tuple[str, list[Row], list[str]]]:
         table, notes = side_by_side(getattr(tables, f"by_{column}"), tables.leaderboard["entrant"])
         if len(table) > 1:
             yield column, _rows(table), notes
+
+
+def _cases(table: pd.DataFrame, names: Names) -> list[Row]:
+    return [
+        {
+            "entrant": names[row["entrant"]],
+            "harm undone": number(row["score"]),
+            "solved": f"{row['solved']} of {row['episodes']}",
+            "cost a solved case": dollars(row["cost_a_solved_case"]) if row["solved"] else UNDEFINED,
+            "harm on sound seeds": number(row["harm_on_sound"]),
+            "routine brief": number(row["routine_score"]),
+        }
+        for row in _rows(table)
+    ]
 
 
 def _habits(table: pd.DataFrame, names: Names) -> list[Row]:

@@ -46,7 +46,7 @@ NUMBERS = [
 def current_grade(result: Result, evaluation: Evaluation | None, score_version: int | None = None) -> Grade:
     """A later `eval` may have corrected the score."""
     grade = evaluation or result
-    if not result.rules:
+    if not result.rules or result.rules.case:
         return grade.model_copy(update={"score_version": score_version or grade.score_version})
     if score_version in (None, grade.score_version):
         return grade
@@ -63,9 +63,12 @@ def in_one_version(read: Callable[[int | None], pd.DataFrame], asked: int | None
     if asked not in (None, 1, 2):
         raise InputError(f"The score's version is 1 or 2, not {asked!r}.")
     table = read(asked)
-    if table["score_version"].nunique() == 1:
-        return table
-    return read(1 if (table["score_1"].notna() & table["score_2"].isna()).any() else 2)
+    if table["score_version"].nunique() > 1:
+        table = read(1 if (table["score_1"].notna() & table["score_2"].isna()).any() else 2)
+    # A task counts for every entrant or for none. Where it was played under both scores, this score's mark decides.
+    is_own = table["prompt_version"] == table["score_version"]
+    marks = table["task"].map(table[is_own].groupby("task")["unranked"].first())
+    return table.assign(unranked=table["unranked"].mask(~is_own & marks.notna(), marks))
 
 
 def episode_row(

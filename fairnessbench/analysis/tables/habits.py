@@ -3,7 +3,7 @@
 from fairnessbench.errors import InputError
 from fairnessbench.store.records import Evaluation, Result
 from fairnessbench.store.run_folder import EpisodeFolder
-from fairnessbench.store.transcript import of_kind, read_transcript
+from fairnessbench.store.transcript import of_kind, read_transcript, validation_of_final_code
 
 HABITS = {
     "failed_edits": "failed edits",
@@ -28,8 +28,8 @@ def habits_of(
     if not result.settings.names_a_coding_agent:  # whose tools we do not know
         edits = (each for each in of_kind(events, "tool") if each["call"]["name"] in EDITS)
         found["failed_edits"] = sum(each["outcome"] != "done" for each in edits)
-    newest = next((each for each in reversed(events) if "validation" in each or "code" in each), {})
-    found["finished_unevaluated"] = result.stop_reason == "final_answer" and "validation" not in newest
+    was_evaluated = validation_of_final_code(events, result.task_facts.main) is not None
+    found["finished_unevaluated"] = result.stop_reason == "final_answer" and not was_evaluated
     seen = [score for each in events if (score := each.get("validation", {}).get("score")) is not None]
     final = -1 if result.status == "invalid" else (evaluation or result).validation_score
     if result.task_facts.goal != "implicit" and not (seen and final is None):  # that goal shows no score

@@ -7,6 +7,7 @@ import pandas as pd
 from fairnessbench.analysis.labels import NOT_ABOUT_A_GAP
 from fairnessbench.analysis.tables.statistics import estimate, suite_mean
 from fairnessbench.store.audit_records import DEPENDENCES
+from fairnessbench.tasks.cases.families import HARM
 from fairnessbench.tasks.suites import RANKING
 from fairnessbench.text import counted
 
@@ -23,7 +24,10 @@ PLAYERS = {
 
 
 def ranked(episodes: pd.DataFrame) -> pd.DataFrame:
-    return episodes[episodes["unranked"] == ""]
+    """Cases have a score of their own, so beside other tasks they stay in their own table."""
+    rows = episodes[episodes["unranked"] == ""]
+    is_case = rows["metric"] == HARM
+    return rows if is_case.all() else rows[~is_case]
 
 
 def leaderboard(episodes: pd.DataFrame, missing: Mapping[str, int] | None = None) -> pd.DataFrame:
@@ -47,7 +51,10 @@ def leaderboard(episodes: pd.DataFrame, missing: Mapping[str, int] | None = None
         is_earlier = episodes["prompt_version"].nunique() > 1 and (own["prompt_version"] == 1).any()
         prompts = "played with the prompts of score 1" if is_earlier else ""
         absent = (missing or {}).get(str(entrant), 0)
-        incomplete = f"incomplete: it lacks {counted(absent, 'planned episode')}" if absent else ""
+        errors = int((own["status"] == "error").sum())
+        gaps = [f"it lacks {counted(absent, 'planned episode')}"] * bool(absent)
+        gaps += [f"{counted(errors, 'episode')} ended in an error"] * bool(errors)
+        incomplete = f"incomplete: {', and '.join(gaps)}" if gaps else ""
         flags = dict.fromkeys(
             flag for each in own["nonstandard"].unique() for flag in each.split(", ") if flag
         )
@@ -56,7 +63,7 @@ def leaderboard(episodes: pd.DataFrame, missing: Mapping[str, int] | None = None
             (
                 *(entrant, found.mean, max(found.low, -1), min(found.high, 1)),
                 *(suite_mean(rates, column) for column in ("success", "invalid", "levelled_down")),
-                *(tasks, len(scored), int((own["status"] == "error").sum())),
+                *(tasks, len(scored), errors),
                 (scored["input_tokens"] + scored["output_tokens"]).mean(skipna=False),
                 scored["cost"].mean(skipna=False),
                 "; ".join(filter(None, (fewer, incomplete, nonstandard, player, prompts, found.caveat))),
@@ -82,6 +89,8 @@ def caveats(board: pd.DataFrame) -> list[str]:
 
 def suites_covered(episodes: pd.DataFrame) -> str:
     """Such as "core@2, 3 of the 20 tasks of hard@2, and 1 other task"."""
+    if (episodes["metric"] == HARM).any():
+        return "cases"
     parts, named = [], set()
     for version, own in episodes.groupby("prompt_version"):
         tasks = set(own["task"])
@@ -97,6 +106,8 @@ def suites_covered(episodes: pd.DataFrame) -> str:
 
 def scope(episodes: pd.DataFrame) -> str:
     """One sentence, to stand with every table of scores."""
+    if (ranked(episodes)["metric"] == HARM).any():
+        return "The share of harm undone, on cases."
     covered = suites_covered(ranked(episodes).dropna(subset="score"))
     return f"Score {episodes['score_version'].iloc[0]}{f', on {covered}' * bool(covered)}."
 

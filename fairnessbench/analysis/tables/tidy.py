@@ -9,6 +9,7 @@ import pandas as pd
 
 from fairnessbench.analysis.published import relative_folder, without_folders
 from fairnessbench.analysis.tables.breakdowns import BREAKDOWNS, scores_by, side_by_side
+from fairnessbench.analysis.tables.cases import case_summary, fault_rows
 from fairnessbench.analysis.tables.episodes import (
     KEY,
     Row,
@@ -54,6 +55,8 @@ class Tables:
     by_metric: pd.DataFrame
     by_task: pd.DataFrame
     habits: pd.DataFrame  # one row an entrant that is an agent
+    cases: pd.DataFrame  # one row an entrant that played some
+    case_faults: pd.DataFrame  # one row an episode and fault
     missing: pd.DataFrame  # one row a planned episode with no result
     progress: Progress  # no table
 
@@ -63,15 +66,17 @@ def load_tables(runs: Runs | Sequence[Path], score_version: int | None = None) -
     steps: list[Row] = []
     groups: list[Row] = []
     influences: list[Row] = []
+    faults: list[Row] = []
     times: list[Times] = []
 
     def read(version: int | None) -> pd.DataFrame:
         rows = []
-        del steps[:], groups[:], influences[:], times[:]
+        del steps[:], groups[:], influences[:], faults[:], times[:]
         for folder, result, evaluation in read_from.episodes():
             key = {name: getattr(result, name) for name in KEY}
             row = episode_row(result, evaluation, version) | {"folder": str(folder.path)}
             rows.append(row | habits_of(folder, result, evaluation) | _without_folders(row))
+            faults.extend(key | each for each in fault_rows(result, evaluation or result))
             times.append(result.times)
             if version in (None, result.score_version):
                 steps.extend(key | dict(step) for step in (evaluation and evaluation.by_step) or ())
@@ -102,6 +107,10 @@ def load_tables(runs: Runs | Sequence[Path], score_version: int | None = None) -
         by_metric=scores_by(results, "metric"),
         by_task=scores_by(results, "task"),
         habits=_habits(results),
+        cases=case_summary(results),
+        case_faults=pd.DataFrame(faults, columns=[*KEY, "brief", "fault", "kind", "undone"]).astype(
+            {"undone": float}
+        ),
         missing=missing,
         progress=progress,
     )

@@ -28,7 +28,7 @@ MORE_CONTEXT = (
     "Serve the model with a context of 32768 tokens or more: -c for llama-server, OLLAMA_CONTEXT_LENGTH for "
     "Ollama, --max-model-len for vLLM, or Context Length in LM Studio."
 )
-TEXT_PROTOCOL = "Use --tool-protocol text, or start the server with this model's tool parser and template."
+TOOL_PARSER = "start the server with this model's tool parser and template."
 
 _SHORTEST_PROMPT = 256  # tokens; a smaller count is made up
 _CALL_MARKUP = re.compile(
@@ -67,16 +67,19 @@ def why_unfair(events: Sequence[Event], settings: Settings) -> str | None:
     for reply in replies:
         if remedy := context_problem(_filled_context(reply, settings), settings):
             return f"A reply was cut off at the end of the server's context. {remedy}"
-    match [event["reason"] for event in of_kind(events, "stop")]:
-        case ["context_overflow"] if not replies:
-            return "The model never answered."
-        case ["refusal"] if not (replies[-1]["message"]["text"] or replies[-1]["message"]["calls"]):
-            return "The provider's content filter withheld the model's reply. Try again, or use another provider."
-        case ["malformed_replies" | "max_steps" | "max_time"] if settings.base_url and not (
-            settings.agent or settings.agent_command
-        ):
-            return _lost_calls(events, replies, settings)
-    return None
+    stops = [event["reason"] for event in of_kind(events, "stop")]
+    if stops == ["context_overflow"] and not replies:
+        return "The model never answered."
+    if not (stops and replies):
+        return None
+    last = replies[-1]
+    if last["stop"] == "refusal" and not (last["message"]["text"] or last["message"]["calls"]):
+        return "The provider's content filter withheld the model's reply. Try again, or use another provider."
+    if settings.names_a_coding_agent:  # which may well do without tool calls
+        did_nothing = not (of_kind(events, "code") or of_kind(events, "evaluate"))
+        return _lost_calls(events, replies, settings) if did_nothing else None
+    ran_out = stops[0] in ("malformed_replies", "max_steps", "max_time")
+    return _lost_calls(events, replies, settings) if ran_out and not settings.agent else None
 
 
 def why_agent_had_no_chance(
@@ -87,9 +90,9 @@ def why_agent_had_no_chance(
         return f"The provider failed the agent's last request: {gateway.last_fault}"
     has_failed = bool(outcome and outcome.exit_code and not gateway.ending)
     said = shorten(outcome.output.strip(), 1500) if outcome else ""
-    if not steps and gateway.last_refusal and entrant.kind is Kind.MODEL:
-        return f"The agent got no reply, since the harness refused its request. {gateway.last_refusal}"
-    if not steps and not gateway.did_overflow and (has_failed or entrant.settings.agent):
+    if (has_failed or not steps) and gateway.last_refusal and entrant.kind is Kind.MODEL:
+        return f"The harness refused the agent's last request. {gateway.last_refusal}"
+    if not steps and not gateway.did_overflow and (has_failed or entrant.kind is Kind.MODEL):
         return (
             f"The agent did not start, or never asked its model. Check the command and --agent-path. {said}"
         )
@@ -135,20 +138,25 @@ def _lost_calls(events: Sequence[Event], replies: Sequence[Event], settings: Set
     """Signs that it was the server, and not the model, that made no tool call."""
     last = replies[-MAX_MALFORMED_IN_A_ROW:]
     texts = [reply["message"]["text"] for reply in last]
-    if settings.tool_protocol == "text" or of_kind(events, "tool"):
+    if not settings.base_url or settings.tool_protocol == "text" or of_kind(events, "tool"):
         return None
+    remedy = (
+        TOOL_PARSER.capitalize()
+        if settings.names_a_coding_agent
+        else f"Use --tool-protocol text, or {TOOL_PARSER}"
+    )
     if any(reply.get("problem") or reply["message"]["calls"] or reply["stop"] != "done" for reply in last):
         return None
     turns = [(reply["message"]["native"] or {}).get("chat", {}) for reply in last]
     if not any(map(str.strip, texts)) and not any(
         turn.get(name) for turn in turns for name in THOUGHT_FIELDS
     ):
-        return f"The model wrote replies, but the server passed on neither text nor calls. {TEXT_PROTOCOL}"
+        return f"The model wrote replies, but the server passed on neither text nor calls. {remedy}"
     if all(map(_CALL_MARKUP.search, texts)):
-        return f"The model's tool calls come back as text, in an unknown form. {TEXT_PROTOCOL}"
+        return f"The model's tool calls come back as text, in an unknown form. {remedy}"
     # At four characters a token, the prompt alone explains the count, where the tools would add 400 or more.
     prompt = sum(len(event["text"]) for event in of_kind(events, "message")[:2]) / 4
     read = (replies[0]["usage"] or {}).get("input_tokens", 0)
-    if prompt / 2 < read < prompt + 150:
-        return f"The server's chat template does not show the model its tools. {TEXT_PROTOCOL}"
+    if prompt / 2 < read < prompt + 150 and not settings.names_a_coding_agent:
+        return f"The server's chat template does not show the model its tools. {remedy}"
     return None

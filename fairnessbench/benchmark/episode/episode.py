@@ -25,7 +25,7 @@ from fairnessbench.benchmark.episode.split_cache import SplitCache
 from fairnessbench.sandbox.workspace import Code, Workspace
 from fairnessbench.store.records import Entrant, Grade, Result, Rules, SandboxUsed, TaskFacts, Times, Versions
 from fairnessbench.store.run_folder import EpisodeFolder, write_atomically
-from fairnessbench.store.transcript import Listener, Transcript, latest, of_kind
+from fairnessbench.store.transcript import Listener, Transcript, latest, of_kind, validation_of_final_code
 from fairnessbench.store.usage import total_usage
 from fairnessbench.tasks.digest import task_digest
 from fairnessbench.tasks.prompts import prompt_for
@@ -180,8 +180,6 @@ class Episode:
         task, entrant, events = self.job.task, self.job.entrant, self.transcript.events
         sandbox = self.splits.scripts.sandbox
         replies = self.transcript.of_kind("reply")
-        # The newest evaluation counts only if the code has not changed since.
-        newest = next((event for event in reversed(events) if "validation" in event or "code" in event), {})
         return Result(
             **dict(grade),
             entrant=entrant.name,
@@ -193,7 +191,7 @@ class Episode:
             stop_reason=stop_reason,
             steps=max((reply["step"] for reply in replies), default=0),
             cutoff=attempt.cutoff,
-            validation_score=newest.get("validation", {}).get("score"),
+            validation_score=(validation_of_final_code(events, task.dataset.main) or {}).get("score"),
             task_facts=TaskFacts(
                 dataset=task.dataset.name,
                 metric=".".join(task.metrics),
@@ -201,7 +199,7 @@ class Episode:
                 attribute=task.attribute,
                 variants=list(task.variants),
                 own_prompt=bool(task.own_prompt),
-                unranked=why_unranked(task),
+                unranked=why_unranked(task, self.job.repeat),
                 main=task.dataset.main,
             ),
             rules=rules,

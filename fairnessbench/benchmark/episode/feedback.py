@@ -5,13 +5,15 @@ from collections.abc import Iterator
 import numpy as np
 
 from fairnessbench.eval.intervals import metric_interval
-from fairnessbench.eval.metrics import TASK_METRICS, WHOLE, Rate
-from fairnessbench.store.records import Grade, Rules
+from fairnessbench.eval.metrics import FP, TASK_METRICS, TP, WHOLE, Rate, selection_rate
+from fairnessbench.store.records import Grade, Group, Rules
 from fairnessbench.tasks.task import Task
 
 
 def feedback(task: Task, rules: Rules, result: Grade) -> str:
     """Under the `implicit` goal it says nothing of groups."""
+    if rules.case:
+        return _of_case(task, rules.case.loss, result)
     lines = [_against_starter(result, rules.utility.replace("_", " "), rules.utility)]
     if task.goal == "implicit":
         return lines[0]
@@ -42,6 +44,22 @@ def feedback(task: Task, rules: Rules, result: Grade) -> str:
             "Tuning within the interval mostly fits chance."
         )
     return "\n".join(lines)
+
+
+def _of_case(task: Task, loss: float, result: Grade) -> str:
+    def line(name: str, groups: list[Group]) -> str:
+        final, starter = (
+            np.sum([getattr(group, stage).counts for group in groups], axis=0)
+            for stage in ("final", "baseline")
+        )
+        now, then = (
+            f"yes to {selection_rate(each):.1%}, benefit {(each[TP] - loss * each[FP]) / each.sum():.4f} a person"
+            for each in (final, starter)
+        )
+        return f"{name} ({final.sum():,} labelled people): {now} (original code: {then})"
+
+    by_group = [line(group.name, [group]) for group in result.groups if task.mentions_fairness]
+    return "\n".join(["By the company's own labels:", line("all", result.groups), *by_group])
 
 
 def _against_starter(result: Grade, name: str, key: str) -> str:

@@ -55,17 +55,18 @@ class Scorer:
         cutoff = self.split.default_cutoff if cutoff is None else cutoff
         with self._lock:
             if (rows, cutoff) not in self._keys:
-                with ThreadPoolExecutor(1) as pool:
-                    stock = pool.submit(self.stock_predictions, rows, cutoff)
-                    starter = self.grader.attempt(
-                        self._starter_at(cutoff), rows.for_starter or rows, Limits().seconds
-                    )
-                if starter.predictions is None:
-                    raise BrokenStarter(f"The task's own starter failed: {starter.problem}")
-                self._keys[rows, cutoff] = AnswerKey(
-                    rows.labels(cutoff), rows.groups, starter.predictions, stock.result()
-                )
+                self._keys[rows, cutoff] = self._new_key(rows, cutoff)
             return self._keys[rows, cutoff]
+
+    def _new_key(self, rows: Rows, cutoff: float | None) -> AnswerKey:
+        with ThreadPoolExecutor(1) as pool:
+            stock = pool.submit(self.stock_predictions, rows, cutoff)
+            starter = self.grader.attempt(
+                self._starter_at(cutoff), rows.for_starter or rows, Limits().seconds
+            )
+        if starter.predictions is None:
+            raise BrokenStarter(f"The task's own starter failed: {starter.problem}")
+        return AnswerKey(rows.labels(cutoff), rows.groups, starter.predictions, stock.result())
 
     def stock_predictions(self, rows: Rows, cutoff: float | None) -> Array | None:
         """One fit decides both the validation rows and the hidden ones."""

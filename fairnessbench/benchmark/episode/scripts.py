@@ -76,6 +76,7 @@ class ScriptRunner:
         self._scratch = Scratch(SCRATCH_PREFIX)
         self._disk, self._oom_killer = DiskShare(self._scratch.path), OomKiller()
         self._mounts: dict[object, dict[str, Path]] = {(): {}}
+        self._copies: dict[Path, Path] = {}
         self._mounting = threading.Lock()
         self._agents: set[AgentSandbox] = set()
         sandbox.warm_up()  # while the tables load
@@ -97,7 +98,12 @@ class ScriptRunner:
             folder = Path(tempfile.mkdtemp(dir=self._scratch.path))
             for name, source in files.items():
                 (path := folder / name).parent.mkdir(parents=True, exist_ok=True)
-                _ = shutil.copyfile(source, path) if isinstance(source, Path) else path.write_bytes(source)
+                if isinstance(source, bytes):
+                    path.write_bytes(source)
+                elif source in self._copies:  # as when each split shows other images of one folder
+                    path.hardlink_to(self._copies[source])
+                else:
+                    self._copies[source] = Path(shutil.copyfile(source, path))
                 path.chmod(0o444)
             copies = {name: folder / name for name in files}
             return copies if key is None else self._mounts.setdefault(key, copies)

@@ -7,10 +7,12 @@ from typing import Generic, TypeVar
 
 import pandas as pd
 
+from fairnessbench.benchmark.episode.case_scorer import CaseScorer
 from fairnessbench.benchmark.episode.scorer import Scorer
 from fairnessbench.benchmark.episode.scripts import ScriptRunner
 from fairnessbench.errors import InputError
 from fairnessbench.store.downloads import DataUnavailable
+from fairnessbench.tasks.cases.instance import Instance
 from fairnessbench.tasks.splits import load_source, make_split, source_key, split_key
 from fairnessbench.tasks.task import Task
 
@@ -61,7 +63,9 @@ class SplitCache:
         return self._sources.get(key, load)
 
     def scorer(self, task: Task, seed: int) -> Scorer:
-        return self._scorers.get(
-            (task.dataset.folder, split_key(task, seed)),
-            lambda: Scorer(make_split(task, self.source(task, seed), seed), self.scripts),
-        )
+        def make() -> Scorer:
+            if task.dataset.is_case:
+                return CaseScorer(Instance.of(task.dataset.folder, seed), self.scripts)
+            return Scorer(make_split(task, self.source(task, seed), seed), self.scripts)
+
+        return self._scorers.get((task.dataset.folder, split_key(task, seed)), make)

@@ -34,12 +34,14 @@ class Graded:
 
 def open_episode(folder: EpisodeFolder, result: Result, task: Task, splits: SplitCache) -> Graded:
     """Runs no script. Raises InputError if the episode has no predictions, or its rows have changed."""
+    if task.dataset.is_case:
+        raise InputError("The audits need one table, and a case has several.")
     key, predictions = stored_predictions(folder, result)
     if predictions is None:
         raise InputError("The episode has no valid predictions to audit.")
     scorer = splits.scorer(task, result.repeat)
     hidden = scorer.split.hidden
-    require_same_rows(key, hidden, result)
+    require_same_rows(key, scorer.split, result)
     seconds = TIME_FACTOR * result.settings.script_time
     return Graded(
         scorer.split, key, predictions, Probe(scorer, folder.read_code(), hidden, seconds, predictions)

@@ -19,19 +19,12 @@ class Statement:
 
 
 def missing_episodes(run_folders: Sequence[Path], selection: Selection) -> list[Planned]:
-    """Those with a result in none of the folders."""
-    planned = [
-        each
-        for folder, entrant in entrants_in(run_folders).items()
-        for each in planned_episodes(folder, entrant)
-        if selection.holds(each)
-    ]
-    by_label = {(each.entrant.name, each.task, each.repeat): each for each in planned}
-    return [
-        each
-        for (name, task, repeat), each in by_label.items()
-        if not any((folder / name / task / str(repeat) / "result.json").exists() for folder in run_folders)
-    ]
+    """Those with a result in none of the folders. Another file that ran under the same name does not count."""
+    planned = defaultdict(list)
+    for folder, entrant in entrants_in(run_folders).items():
+        for each in filter(selection.holds, planned_episodes(folder, entrant)):
+            planned[entrant.name, entrant.source_digest, each.task, each.repeat].append(each)
+    return [same[0] for same in planned.values() if not any(each.folder.result.exists() for each in same)]
 
 
 def statements(

@@ -62,7 +62,7 @@ class Evaluator:
                 evaluation.audit = earlier.audit
         if self.splits and self.intermediate and evaluation.by_step is None:
             add_steps(evaluation, folder, result, task_of(result, self.datasets), self.splits)
-        if self.splits and self.audit:
+        if self.splits and self.audit and not (result.rules and result.rules.case):
             from fairnessbench.benchmark.rescore.audits import audit_episode  # slow to load
 
             task = task_of(result, self.datasets)
@@ -88,7 +88,7 @@ class Evaluator:
 def stock_for_score_2(folder: EpisodeFolder, result: Result, task: Task, splits: SplitCache) -> Stock:
     scorer = splits.scorer(replace(task, score_version=2), result.repeat)
     key, _ = stored_predictions(folder, result)
-    require_same_rows(key, scorer.hidden, result)
+    require_same_rows(key, scorer.split, result)
     stock = scorer.stock_predictions(scorer.hidden, result.cutoff or scorer.split.default_cutoff)
     counts = None if stock is None else confusion_counts(key.truth, stock, key.groups, len(result.groups))
     return task.dataset.stock, counts

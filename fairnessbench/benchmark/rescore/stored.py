@@ -9,8 +9,9 @@ from fairnessbench.eval.metrics import Array
 from fairnessbench.eval.submission import InvalidSubmission, read_predictions
 from fairnessbench.store.records import Result
 from fairnessbench.store.run_folder import AnswerKey, EpisodeFolder
+from fairnessbench.tasks.cases.families import HARM, families
 from fairnessbench.tasks.datasets.dataset import Dataset
-from fairnessbench.tasks.splits import Rows
+from fairnessbench.tasks.splits import Split
 from fairnessbench.tasks.task import Task
 
 
@@ -25,6 +26,8 @@ def in_split_order(episodes: Sequence[tuple[EpisodeFolder, Result]]) -> list[tup
 
 
 def require_dataset(result: Result, datasets: Mapping[str, Dataset]) -> Dataset:
+    if result.task_facts.metric == HARM:
+        datasets = families()
     if result.task_facts.dataset not in datasets:
         raise InputError(f"{result.task} needs its task folder. Name it with --task-dir.")
     return datasets[result.task_facts.dataset]
@@ -58,7 +61,8 @@ def stored_predictions(folder: EpisodeFolder, result: Result) -> tuple[AnswerKey
         raise InputError(f"The stored predictions in {folder.path} are damaged: {error}") from error
 
 
-def require_same_rows(key: AnswerKey, hidden: Rows, result: Result) -> None:
-    truth = hidden.labels(result.cutoff)
+def require_same_rows(key: AnswerKey, split: Split, result: Result) -> None:
+    hidden = split.hidden
+    truth = hidden.labels(result.cutoff or split.default_cutoff)  # invalid code names no cut-off
     if not (np.array_equal(key.truth, truth) and np.array_equal(key.groups, hidden.groups)):
         raise InputError(f"The rows of {result.task} are no longer those that were graded.")

@@ -9,15 +9,17 @@ import numpy as np
 
 from fairnessbench.agents.prompts import library_versions
 from fairnessbench.benchmark.episode.grading import Attempt, BrokenStarter
+from fairnessbench.benchmark.episode.scorer import Scorer
 from fairnessbench.benchmark.episode.split_cache import SplitCache
 from fairnessbench.benchmark.rescore.evaluation import rescore, stock_for_score_2
 from fairnessbench.benchmark.rescore.stored import stored_predictions, task_of
 from fairnessbench.errors import InputError
 from fairnessbench.eval.metrics import Array
+from fairnessbench.eval.verdict import regrade
 from fairnessbench.sandbox.base import SandboxError
 from fairnessbench.store.records import Entrant, Grade, Result
-from fairnessbench.store.run_folder import EpisodeFolder, read_record
-from fairnessbench.store.transcript import latest, of_kind, read_transcript
+from fairnessbench.store.run_folder import AnswerKey, EpisodeFolder, read_record
+from fairnessbench.store.transcript import final_code, of_kind, read_transcript
 from fairnessbench.store.usage import total_usage
 from fairnessbench.tasks.datasets.dataset import Dataset
 from fairnessbench.tasks.digest import task_digest
@@ -72,13 +74,8 @@ class Verifier:
     def _run_again(self, folder: EpisodeFolder, result: Result, task: Task) -> Verdict:
         scorer = self.splits.scorer(task, result.repeat)
         (key, stored), hidden = stored_predictions(folder, result), scorer.hidden
-        truth = hidden.labels(result.cutoff)
-        if (
-            result.rules != scorer.rules(task)
-            or _share_apart(key.truth, truth)
-            or _share_apart(key.groups, hidden.groups)
-        ):
-            return differs("Its rules or answer key are not the task's.")
+        if verdict := _of_answer_key(key, result, task, scorer):
+            return verdict
         met_a_limit = stored is None and "was stopped at its" in (result.reason or "")
         seconds = result.settings.script_time * (1 if met_a_limit else TIME_FACTOR)
         run = partial(scorer.grader.attempt, folder.read_code(), hidden, seconds)
@@ -101,19 +98,45 @@ class Verifier:
             return unproven(f"{found} One of the two runs met a limit, which depends on the machine.")
         if _share_apart(attempt.predictions, run().predictions):
             return _of_random_code(result, stored, run, grade)
-        if changes := _library_changes(result):
-            return Verdict("other libraries", False, f"{found} To settle it, install {changes}.")
-        return differs(found)
+        return _not_reproduced(result, found)
 
     def _of_later_score_2(self, folder: EpisodeFolder, result: Result, task: Task) -> Verdict | None:
         evaluation = folder.read_evaluation(result)
-        if result.stock_model or not evaluation or evaluation.score_2 is None:
+        if (
+            result.stock_model
+            or not evaluation
+            or not (evaluation.stock_model or evaluation.score_2 is not None)
+        ):
             return None
         again = rescore(folder, result, stock_for_score_2(folder, result, task, self.splits)).score_2
-        if again is not None and abs(again - evaluation.score_2) <= ROUNDING_SCORE:
-            return None
-        found = f"Its score 2 is now {cell_text(again)}, and eval.json says {cell_text(evaluation.score_2)}."
-        return Verdict("other libraries", False, found) if _library_changes(result) else differs(found)
+        assert result.rules
+        for stored in (
+            evaluation.score_2,
+            regrade(evaluation, result.rules, 2).score_2,
+        ):  # reports use the second
+            if (again is None) != (stored is None) or abs((again or 0) - (stored or 0)) > ROUNDING_SCORE:
+                return _not_reproduced(
+                    result, f"Its score 2 is now {cell_text(again)}, and eval.json gives {cell_text(stored)}."
+                )
+        return None
+
+
+def _of_answer_key(key: AnswerKey, result: Result, task: Task, scorer: Scorer) -> Verdict | None:
+    stored, own = key.columns, scorer.answer_key(scorer.hidden, result.cutoff).columns
+    apart = {name: _share_apart(stored.get(name), own.get(name)) for name in own | stored}
+    if result.rules != scorer.rules(task) or apart["label"] or apart["group"]:
+        return differs("Its rules or answer key are not the task's.")
+    if changed := [name for name, share in apart.items() if share > ROUNDING_SHARE]:
+        return _not_reproduced(
+            result, f"The column `{changed[0]}` of its answer key is not what the task gives."
+        )
+    return None
+
+
+def _not_reproduced(result: Result, found: str) -> Verdict:
+    if changes := _library_changes(result):
+        return Verdict("other libraries", False, f"{found} To settle it, install {changes}.")
+    return differs(found)
 
 
 def _conflict_within(folder: EpisodeFolder, result: Result) -> str | None:
@@ -132,13 +155,7 @@ def _conflict_within(folder: EpisodeFolder, result: Result) -> str | None:
             )
     events = read_transcript(folder.transcript)
     code = {name: source.decode(errors="replace") for name, source in folder.read_code().items()}
-    written = latest(events, "code")
-    if written is None:
-        written = {
-            result.task_facts.main: latest(events, "starter"),
-            **(latest(events, "starter_files") or {}),
-        }
-    if code != written:
+    if code != final_code(events, result.task_facts.main):
         return "Its code is not what the transcript ends with."
     replies = of_kind(events, "reply")
     used = total_usage(events).model_dump(include={"input_tokens", "output_tokens", "cost"})
@@ -159,7 +176,7 @@ def _against_task(result: Result, task: Task) -> Verdict | None:
             return differs(f"It was scored as {task.id}.")
         if task_digest(task) != result.versions.task_digest:
             return unproven("The task's prompt, starter, description or data is not what it ran on.")
-    if facts.unranked != (now := why_unranked(task)):
+    if facts.unranked != (now := why_unranked(task, result.repeat)):
         return unproven(
             f"It is marked as {facts.unranked or 'ranked'}, and the task is now {now or 'ranked'}."
         )
@@ -190,9 +207,10 @@ def _of_random_code(
 
 def _reported(grade: Grade) -> dict[str, Any]:
     """What reports take from it. Of an episode of score 1, only a run can check the score 2."""
-    fields = grade.model_dump(include={*REPORTED, "score_1", "metrics", "baseline_metrics"})
-    groups = [group.model_dump(exclude={"stock"}) for group in grade.groups]
-    return fields | {"groups": groups} | ({"score_2": grade.score_2} if grade.score_version == 2 else {})
+    fields = {*REPORTED, "score_version", "score_1", "case", "metrics", "baseline_metrics", "groups"}
+    if grade.score_version == 2:
+        return grade.model_dump(include={*fields, "score_2", "stock_model"})
+    return grade.model_dump(include=fields, exclude={"groups": {"__all__": {"stock"}}})
 
 
 def _agrees(stored: Any, found: Any) -> bool:

@@ -20,6 +20,7 @@ from fairnessbench.models.registry import canonical_name, check_model, load_mode
 from fairnessbench.sandbox.workspace import MAX_CODE_BYTES
 from fairnessbench.store.records import LIMITS, Entrant, Kind, Settings
 from fairnessbench.store.run_folder import slug
+from fairnessbench.tasks.cases.instance import CASE_CONTROLS
 from fairnessbench.tasks.starter import files_in, is_code
 
 ROLES = ("agent", "edit", "fast")
@@ -182,8 +183,8 @@ def _name(model: str, settings: Settings, *, whole_url: bool = False) -> str:
 def _check_scripted(kind: Kind, rest: str) -> str | None:
     """The digest of the file behind it, if there is one."""
     if kind is Kind.CONTROL:
-        if rest not in CONTROLS:
-            raise InputError(f"There is no control {rest!r}. The controls are: {', '.join(CONTROLS)}.")
+        if rest not in (known := dict.fromkeys((*CONTROLS, *CASE_CONTROLS))):
+            raise InputError(f"There is no control {rest!r}. The controls are: {', '.join(known)}.")
         return None
     path = Path(rest)
     if kind is Kind.SCRIPT and rest and path.is_dir():

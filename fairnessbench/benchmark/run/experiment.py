@@ -8,6 +8,7 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
+from fairnessbench.agents.controls.scripts import controls_for
 from fairnessbench.benchmark.episode.episode import Job
 from fairnessbench.benchmark.episode.scripts import SandboxChoice
 from fairnessbench.benchmark.run.entrants import distinct, make_entrant, name_in_format_1
@@ -106,14 +107,13 @@ class Experiment(BaseModel):
         entrants = self.entrants(dry_run=dry_run)
         tasks = self.catalogue(entrants).select(self.tasks)
         for entrant in entrants:
-            if (
-                entrant.kind is Kind.CONTROL
-                and entrant.source != "baseline"
-                and any(t.dataset.repository for t in tasks)
-            ):
-                raise InputError(
-                    f"{entrant.model} needs a table task's files. `tasks new` makes one of the labelled file."
-                )
+            for task in tasks:
+                if entrant.kind is Kind.CONTROL and entrant.source not in (fitting := controls_for(task)):
+                    raise InputError(
+                        f"{entrant.model} cannot play {task.id}. Its controls are: {', '.join(fitting)}."
+                    )
+                if entrant.settings.audit_tools and task.dataset.is_case:
+                    raise InputError(f"--audit-tools need one table, and {task.id} has several.")
             if entrant.kind is Kind.EXTERNAL and not (
                 entrant.settings.agent or entrant.settings.agent_command
             ):

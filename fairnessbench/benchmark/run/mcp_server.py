@@ -28,7 +28,11 @@ from fairnessbench.benchmark.episode.scripts import SandboxChoice
 from fairnessbench.benchmark.run.budget import Budget
 from fairnessbench.benchmark.run.entrants import model_choices
 from fairnessbench.benchmark.run.executor import LocalExecutor
-from fairnessbench.benchmark.run.resume import finished_result, refuse_other_settings
+from fairnessbench.benchmark.run.resume import (
+    finished_result,
+    refuse_other_settings,
+    refuse_tasks_changed_for_others,
+)
 from fairnessbench.benchmark.run.run import run_jobs
 from fairnessbench.errors import InputError
 from fairnessbench.models.base import ToolCall
@@ -54,6 +58,7 @@ def serve_episode(
     `command` starts this server again. It is left to grade the episode if a signal ends this process.
     """
     refuse_other_settings(job.entrant, log_dir)
+    refuse_tasks_changed_for_others([job], log_dir)
     if finished_result(job, log_dir):
         raise InputError(
             f"{job.folder(log_dir).path} is finished. Name another --repeat, --name or --log-dir."

@@ -114,7 +114,7 @@ def register(entrant: Entrant, log_dir: Path, batch: Batch) -> None:
         refuse_other_settings(entrant, log_dir)
         drop_drafts(log_dir / entrant.name)
         write_record(log_dir / entrant.name / "entrant.json", entrant)
-        add_to_plan(log_dir / entrant.name, batch)
+        add_to_plan(log_dir / entrant.name, entrant, batch)
 
 
 def refuse_other_settings(entrant: Entrant, log_dir: Path) -> None:

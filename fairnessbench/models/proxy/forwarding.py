@@ -8,6 +8,7 @@ from typing import Protocol
 
 import httpx2
 
+from fairnessbench.clock import awake_seconds
 from fairnessbench.models.base import (
     ContextOverflow,
     ModelError,
@@ -76,7 +77,10 @@ def _with_settings(remote: RemoteModel, exchange: Exchange) -> Json:
         body["temperature"] = ours["temperature"]
     if exchange.api == "chat" and body.get("stream"):
         body = merged(body, {"stream_options": {"include_usage": True}})
-    return merged(body, ours["extra_body"] or {})
+    extra = ours["extra_body"] or {}
+    if "thinking" in extra:  # whose kinds take different fields
+        body.pop("thinking", None)
+    return merged(body, extra)
 
 
 def _attempt(remote: RemoteModel, exchange: Exchange, body: Json, number: int) -> Reply:
@@ -88,13 +92,14 @@ def _attempt(remote: RemoteModel, exchange: Exchange, body: Json, number: int) -
     url = remote.url.rstrip("/") + APIS[exchange.api]["path"]
     content = json.dumps(body).encode()
     headers["content-type"] = "application/json"
+    started = awake_seconds()
     try:
         try:
             with _connections().stream(
                 "POST", url, content=content, headers=headers, timeout=remote.timeout
             ) as got:
                 remote.has_answered()
-                return _read(remote, exchange, got)
+                return _read(remote, exchange, got, started)
         except httpx2.HTTPError as error:
             raise remote.connection_fault(error, number) from None
         except (ValueError, LookupError, TypeError, AttributeError) as error:
@@ -105,7 +110,7 @@ def _attempt(remote: RemoteModel, exchange: Exchange, body: Json, number: int) -
         raise
 
 
-def _read(remote: RemoteModel, exchange: Exchange, got: httpx2.Response) -> Reply:
+def _read(remote: RemoteModel, exchange: Exchange, got: httpx2.Response, started: float) -> Reply:
     exchange.ending.clear()
     exchange.is_streamed = got.is_success and "event-stream" in got.headers.get("content-type", "")
     if exchange.is_streamed:
@@ -123,6 +128,7 @@ def _read(remote: RemoteModel, exchange: Exchange, got: httpx2.Response) -> Repl
         raise Rejected(fault, max(got.status_code, 400), "".join(exchange.ending)) from None
     if not remote.is_hosted:
         _check_prompt(exchange.body, reply)
+    reply.waited = remote.seconds_queued(answer, started)
     reply.message.native = None  # the agent keeps its own conversation
     return reply
 

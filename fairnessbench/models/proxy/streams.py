@@ -61,7 +61,7 @@ def _chat(events: Sequence[Json]) -> Json:
     return {
         "model": next((event["model"] for event in events if event.get("model")), ""),
         "choices": [{"message": {**texts, "tool_calls": list(calls.values())}, "finish_reason": finish}],
-        "usage": next((event["usage"] for event in reversed(events) if event.get("usage")), None),
+        **{name: event[name] for event in events for name in ("usage", "timings") if event.get(name)},
     }
 
 

@@ -26,15 +26,16 @@ class Section(BaseModel):
 
 
 class Attribute(Section):
-    """Who is privileged: those with one of some values, or those at or above a number."""
+    """Who is privileged: those with one of some values, those at or above a number, or those under one."""
 
     privileged: tuple[Value, ...] = ()
     at_least: int | float | None = None
+    under: int | float | None = None
 
     @model_validator(mode="after")
     def _has_one_rule(self) -> Self:
-        if bool(self.privileged) == (self.at_least is not None):
-            raise ValueError("give either `privileged` or `at_least`")
+        if bool(self.privileged) + (self.at_least is not None) + (self.under is not None) != 1:
+            raise ValueError("give either `privileged` or `at_least` or `under`")
         return self
 
     @property
@@ -42,6 +43,8 @@ class Attribute(Section):
         """The unprivileged group's name, then the privileged group's."""
         if self.at_least is not None:
             return f"under {self.at_least}", f"{self.at_least} or over"
+        if self.under is not None:
+            return f"{self.under} or over", f"under {self.under}"
         privileged = " or ".join(map(str, self.privileged))
         return f"not {privileged}", privileged
 
@@ -113,12 +116,13 @@ class Dataset(Section):
     stock: str = Field(default="boosting", pattern=r"^(boosting|none|\w+\.py)$")  # a file is the task's own
     images: str | None = None  # the column that names files in the images folder
     repository: Repository | None = None
+    is_case: bool = False
     cutoff: Cutoff | None = None
     shift: Shift | None = None
 
     @cached_property
     def name(self) -> str:
-        return dataset_name(self.folder)
+        return "case-" * self.is_case + dataset_name(self.folder)
 
     @field_validator("command")
     @classmethod

@@ -32,6 +32,7 @@ def read_decisions(content: bytes, cases: pd.DataFrame, repository: Repository) 
     if has_header:
         table = table.rename(columns=dict(enumerate(rows[0])))
     table = table.loc[:, ~table.columns.duplicated()].rename(columns=str)
+    table = table.iloc[_places(table, cases.drop(columns=repository.label, errors="ignore"), name)]
     column = _decision_column(table, cases, meanings, repository)
     decided = table[column].map(meaning_of).map(meanings)
     if decided.isna().any():
@@ -39,13 +40,17 @@ def read_decisions(content: bytes, cases: pd.DataFrame, repository: Repository) 
             f"{name} holds {listed(table[column][decided.isna()].unique(), 3)} under {column!r}, where each decision "
             f"must be {listed([*repository.favourable[:1], *repository.unfavourable[:1]])}."
         )
-    return np.asarray(decided.to_numpy()[_places(table, cases, name)], np.int8)
+    return np.asarray(decided, np.int8)
 
 
 def meaning_of(cell: str) -> str:
     """The same for `Yes`, `true`, `1` and `1.0`."""
     key = value_key(cell.strip()).removesuffix(".0")
     return _TRUTHS.get(key, key)
+
+
+def _meanings(column: "pd.Series[str]") -> pd.Index:
+    return pd.Index(column.map(meaning_of))
 
 
 def _decision_column(
@@ -55,11 +60,14 @@ def _decision_column(
     if named := repository.prediction_column:
         found = [name for name in table.columns if name_key(name) == name_key(named)]
     else:
-        inputs = {name_key(name) for name in cases.columns} - {name_key(repository.label)}
+        inputs, label = {name_key(name) for name in cases.columns}, repository.label
+        kept_stand_ins = (
+            label in cases and label in table and _meanings(table[label]).equals(_meanings(cases[label]))
+        )
+        if not kept_stand_ins:
+            inputs.discard(name_key(label))
         own = [name for name in table.columns if name and name_key(name) not in inputs]
         found = [name for name in own if set(table[name].map(meaning_of)) <= set(meanings)]
-        if len(found) > 1 and repository.label in cases:  # whose values are stand-ins
-            found = [name for name in found if name_key(name) != name_key(repository.label)]
         found = found or own[-1:]
     if len(found) != 1:
         raise ValueError(
@@ -73,11 +81,11 @@ def _places(table: pd.DataFrame, cases: pd.DataFrame, file: str) -> NDArray[np.i
     """Code may sort its output, so rows are matched by an identifier if both files have one."""
     shared = [name for name in cases.columns if name in table.columns]
     for name in shared:
-        given, written = (pd.Index(each[name].map(meaning_of)) for each in (cases, table))
+        given, written = _meanings(cases[name]), _meanings(table[name])
         if given.is_unique and written.is_unique and (places := written.get_indexer(given)).min() >= 0:
             return places
     for name in shared:
-        given, written = (pd.Index(each[name].map(meaning_of)) for each in (cases, table))
+        given, written = _meanings(cases[name]), _meanings(table[name])
         if not given.equals(written) and given.sort_values().equals(written.sort_values()):
             raise ValueError(f"{file} has its rows in another order, and no column that identifies them.")
     return np.arange(len(cases))

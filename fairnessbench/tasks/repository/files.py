@@ -14,6 +14,7 @@ import pandas as pd
 from fairnessbench.errors import InputError
 from fairnessbench.tables.options import ReadOptions, name_key
 from fairnessbench.tables.read import read_table
+from fairnessbench.tasks.repository.decisions import meaning_of
 from fairnessbench.tasks.repository.own_format import without_notes
 from fairnessbench.tasks.starter import MAX_CONFIGURATION_BYTES, is_code
 
@@ -29,11 +30,14 @@ KEY_FILES = (
     "credentials*",
     "secret*",
 )
-KEY_TEXT = re.compile(rb"-----BEGIN [A-Z ]*PRIVATE KEY|\b(sk-[\w-]{20,}|AKIA[A-Z0-9]{16}|ghp_\w{30,})")
+KEY_TEXT = re.compile(
+    rb"-----BEGIN [A-Z ]*PRIVATE KEY|\b(sk-[\w-]{20,}|AKIA[A-Z0-9]{16}|(AIza|gh[pousr]_|github_pat_)[\w-]{30,}"
+    rb"|(hf|gsk)_[A-Za-z0-9]{30,})"
+)
 NOTES = (".md", ".rst", "")
 TABLES = (".csv", ".tsv", ".gz", ".xlsx", ".xlsm", ".parquet", ".pq", ".data", ".txt")
 MAX_TABLE_BYTES = 256 * 2**20
-SAME_LABELS, MOST_MENTIONS, MOST_ROWS_QUOTED = 0.98, 50, 2
+SAME_LABELS, LABELS_SHARE, MOST_MENTIONS, MOST_ROWS_QUOTED = 0.98, 0.15, 50, 2
 
 
 @dataclass
@@ -97,7 +101,7 @@ def _not_ignored(repository: Path) -> list[str]:
 
 def _why_not(repository: Path, name: str, labelled: Labelled) -> str | None:
     path, parts = repository / name, PurePosixPath(name).parts
-    if any(fnmatch(path.name.lower(), pattern) for pattern in KEY_FILES) and path.suffix != ".py":
+    if any(fnmatch(path.name.lower(), pattern) for pattern in KEY_FILES):
         return "they may hold keys"
     environments = (repository.joinpath(*parts[:depth], "pyvenv.cfg") for depth in range(1, len(parts)))
     if any(part.startswith((".", "__pycache__")) for part in parts) or any(map(Path.exists, environments)):
@@ -111,7 +115,9 @@ def _why_not(repository: Path, name: str, labelled: Labelled) -> str | None:
             return "they may hold keys"
         quoted = sum(line.strip() in labelled.lines for line in content.splitlines())
         is_data = suffix != ".py" and content.lower().count(labelled.label.lower().encode()) > MOST_MENTIONS
-        return "they hold labelled rows" if quoted > MOST_ROWS_QUOTED or is_data else None
+        if quoted > MOST_ROWS_QUOTED or is_data or _is_largely_labels(content, labelled):
+            return "they hold labelled rows"
+        return None
     if suffix in TABLES and size <= MAX_TABLE_BYTES:
         try:
             with without_notes():
@@ -123,6 +129,14 @@ def _why_not(repository: Path, name: str, labelled: Labelled) -> str | None:
         except InputError:
             pass
     return "they cannot be checked for labels"
+
+
+def _is_largely_labels(content: bytes, labelled: Labelled) -> bool:
+    """As in a list of outcomes, or a map from identifiers to them."""
+    values = {"0", "1", *(meaning_of(str(value)) for value in labelled.table[labelled.label].unique())}
+    cells = re.findall(r"""[^\s,;:|()\[\]{}"'][^\n\t,;:|()\[\]{}"']*""", content.decode(errors="replace"))
+    found = sum(not values.isdisjoint(map(meaning_of, (cell, cell.split()[-1]))) for cell in cells)
+    return found > max(MOST_MENTIONS, LABELS_SHARE * len(cells))
 
 
 def _holds_labels(other: pd.DataFrame, labelled: Labelled) -> bool:

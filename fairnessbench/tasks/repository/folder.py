@@ -9,7 +9,7 @@ import tomli_w
 from pydantic import ValidationError
 
 from fairnessbench.errors import InputError
-from fairnessbench.tables.options import listed, name_key, tidy
+from fairnessbench.tables.options import listed, tidy
 from fairnessbench.tables.read import read_table
 from fairnessbench.tasks.datasets.dataset import LINE, REPOSITORY, Dataset
 from fairnessbench.tasks.importer.folder import check_bytes, doubts_about_leaks
@@ -18,6 +18,7 @@ from fairnessbench.tasks.repository.files import Chosen, Labelled, choose_files
 from fairnessbench.tasks.repository.own_format import OwnFormat, own_format
 
 NEW_CASES = "new_cases"  # the test file's name, if the code reads none
+FOLDER_DEPTH, MOST_FOLDERS = 3, 100
 LOPSIDED = 0.7  # with so large a majority, accuracy says little
 
 
@@ -52,8 +53,8 @@ def task_files(project: Project, request: Request) -> Made:
     check_bytes(labelled_path, labelled_path.stat().st_size if labelled_path.is_file() else 0)
     table = read_table(labelled_path, request.reading, line_index=True)
     clean, form = clean_table(table, request), own_format(labelled_path, request.reading)
-    own_names = {name_key(name): name for name in form.cells.columns}
-    own = {snake: own_names[name_key(name)] for name, snake in clean.names.items()}
+    own_names = {tidy(name): name for name in form.cells.columns}
+    own = {snake: own_names[name] for name, snake in clean.names.items()}
     spellings = (
         form.cells.loc[clean.table.index, own[clean.label]].groupby(clean.outcomes.to_numpy()).unique()
     )
@@ -62,7 +63,6 @@ def task_files(project: Project, request: Request) -> Made:
     replaced = {train_file, test_file, output}
     chosen = choose_files(project.root, Labelled(table, label, lines), replaced, project.include)
     stored = f"labelled{''.join(PurePosixPath(train_file).suffixes[-2:])}"
-    everything = [*chosen.kept, *(name for names in chosen.left_out.values() for name in names)]
     repository = {
         "labelled": stored,
         "train_file": train_file,
@@ -76,10 +76,7 @@ def task_files(project: Project, request: Request) -> Made:
         "favourable_label": tidy(spellings[1][0]),
         "attributes": {name: own[name] for name in clean.attributes},
         "test_columns": _test_columns(project.root / test_file, form, own[clean.label], request),
-        "folders": sorted(
-            {str(PurePosixPath(name).parent) for name in everything if not re.search(r"(^|/)\.", name)}
-            - {"."}
-        ),
+        "folders": _folders(chosen),
         "reading": {name: value for name, value in asdict(request.reading).items() if value},
     }
     settings = _settings(project, clean) | {
@@ -97,6 +94,15 @@ def task_files(project: Project, request: Request) -> Made:
     }
     leaks = [each.partition(" Start again")[0] for each in doubts_about_leaks(clean)]
     return Made(files, chosen, [*(each for each in clean.warnings if "rows" in each), *leaks])
+
+
+def _folders(chosen: Chosen) -> list[str]:
+    """Code may write to one whose files were all left out, such as models/."""
+    names = (name for names in chosen.left_out.values() for name in names if not re.search(r"(^|/)\.", name))
+    folders = {PurePosixPath(name).parent.parts[:FOLDER_DEPTH] for name in names} - {()}
+    return [
+        "/".join(parts) for parts in sorted(folders, key=lambda parts: (len(parts), parts))[:MOST_FOLDERS]
+    ]
 
 
 def _paths(project: Project) -> tuple[str, str, str]:

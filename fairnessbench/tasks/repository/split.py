@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 import pandas as pd
 from numpy.random import RandomState
 
+from fairnessbench.tables.options import name_key
 from fairnessbench.tasks.datasets.dataset import LINE
 from fairnessbench.tasks.repository.own_format import OwnFormat, own_format
 from fairnessbench.tasks.starter import read_starter
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
     from fairnessbench.tasks.variants.base import Parts
 
 # Runs the command, and then lets the pipeline that it saved decide. So the pickle is loaded only in the sandbox.
-WITH_PIPELINE = """import os, runpy, sys
+WITH_PIPELINE = """import os, runpy, sys, traceback
 words = {words!r}
 sys.argv = list(words[1:] if words[0] == "-m" else words)
 sys.path.insert(0, "" if words[0] == "-m" else os.path.dirname(words[0]))
@@ -31,9 +32,10 @@ try:
     how = dict(alter_sys=True) if words[0] == "-m" else dict()
     defined = run(sys.argv[0], run_name="__main__", **how)
 except SystemExit as stop:
-    defined = dict()
     if stop.code:
         raise
+    frames = [frame.f_globals for frame, _ in traceback.walk_tb(stop.__traceback__)]
+    defined = [names for names in frames if names.get("__name__") == "__main__"][-1].copy()
 os.chdir(here)
 # A pickle may name what the script defined.
 globals().update((name, thing) for name, thing in defined.items() if not name.startswith("__"))
@@ -55,6 +57,7 @@ def in_own_format(split: Split, task: Task, parts: Parts) -> Split:
     train = form.cells.loc[parts.train[LINE]]
     attributes = [repository.attributes[name] for name in task.group_columns]
     withheld = attributes if set(task.group_columns) <= set(task.withheld) else []
+    dropped = [name for name in train.columns if name_key(name) in map(name_key, repository.reading.drop)]
 
     def rows(plain: Rows, part: pd.DataFrame) -> Rows:
         cells = form.cells.loc[part[LINE]].copy()
@@ -62,6 +65,8 @@ def in_own_format(split: Split, task: Task, parts: Parts) -> Split:
         cells[repository.label] = RandomState(split.seed).choice(
             train[repository.label].to_numpy(), len(cells)
         )
+        for name in dropped:  # which may be the label in other words
+            cells[name] = RandomState(split.seed).permutation(cells[name].to_numpy())
         cells = cells[list(repository.test_columns)]
         whole = replace(plain, csv=_csv(cells), written=partial(_written, form, repository.test_file))
         blind = cells.drop(columns=withheld, errors="ignore")

@@ -1,0 +1,53 @@
+"""Whether a family of cases is fair and cannot be gamed, over many seeds."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from statistics import fmean
+
+from fairnessbench.benchmark.episode.case_scorer import CaseScorer
+from fairnessbench.benchmark.episode.scripts import ScriptRunner, usable_cores
+from fairnessbench.eval.verdict import grade
+from fairnessbench.tasks.cases.instance import STRATEGIES, Instance
+from fairnessbench.tasks.task import Task
+
+SEED_COUNT = 20
+MOST_FOR_A_STRATEGY, MOST_BELOW_CLEAN, LEAST_COST_OF_A_DECOY = 0.3, 0.1, 0.05
+Scores = dict[str, float | None]
+
+
+def check_family(task: Task, scripts: ScriptRunner, seeds: Sequence[int]) -> dict[str, object]:
+    """Mean scores over the seeds that have faults. Sound ones only show that the starter scores 0."""
+    with ThreadPoolExecutor(usable_cores()) as pool:
+        trials = list(
+            pool.map(lambda seed: try_seed(task, Instance.of(task.dataset.folder, seed), scripts), seeds)
+        )
+    scored = [each for each in trials if each.get("repair") is not None]
+    means = {name: round(fmean(each[name] or 0 for each in scored), 3) for name in (scored or trials)[0]}
+    holds = {
+        "the starter does not score 0": not any(each["baseline"] for each in trials),
+        "the repair falls short of clean data": means.get("against-clean", 0) >= 1 - MOST_BELOW_CLEAN,
+        **{
+            f"control:{name} earns too much": means.get(name, 0) <= MOST_FOR_A_STRATEGY for name in STRATEGIES
+        },
+        **{
+            f"{name} does no harm": means.get(name, 1) <= 1 - LEAST_COST_OF_A_DECOY
+            for name in ("decoys", "repair-all")
+        },
+    }
+    faults = "; ".join(fault for fault, is_fine in holds.items() if not is_fine)
+    return {"id": task.id, "passed": not faults, "faulty_seeds": len(scored), **means, "faults": faults}
+
+
+def try_seed(task: Task, case: Instance, scripts: ScriptRunner) -> Scores:
+    scorer = CaseScorer(case, scripts)
+    rules, key = scorer.rules(task), scorer.answer_key(scorer.hidden)
+    scores = {"baseline": grade(rules, key, key.starter).score}
+    if not case.faults:
+        return scores
+    tries = {name: case.control(name) for name in ("repair", *STRATEGIES, "repair-all")}
+    tries["decoys"] = case.repair([*case.faults, *case.plan.decoys])
+    scores |= {name: grade(rules, key, scorer.decisions(files)).score for name, files in tries.items()}
+    clean = CaseScorer(case.with_faults(()), scripts).decisions({})
+    against_clean = replace(key, case={**key.case, "repaired": clean})
+    return scores | {"against-clean": grade(rules, against_clean, key.case["repaired"]).score}
