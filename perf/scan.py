@@ -15,11 +15,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from fairnessbench.audit.scan import ScanOptions, bias_scan
+from fairnessbench.audit.scan import LossFindings, ScanOptions, bias_scan, scan_loss
 from fairnessbench.audit.scan.estimator import BiasAwareClustering
 from perf.benchmarks import Row
 from perf.commands import FAIRNESSBENCH, measure, require
-from tests.audit.test_scan_cases import decisions, noise, planted, recovery, scan_and_label, study
+from tests.audit.test_scan_cases import decisions, noise, normal, planted, recovery, scan_and_label, study
+from tests.audit.test_scan_groups import compas, doubled_for_women, population, rules, two_groups
 
 REQUIREMENT = "unsupervised-bias-detection==0.2.6"
 RIVAL_VENV = Path(tempfile.gettempdir(), "fairnessbench-hbac-venv")
@@ -37,16 +38,48 @@ np.save(sys.argv[3], labels)
 """
 
 
-def alarms(folder: Path) -> list[Row]:
-    rows = []
-    for name, mixed, options in (
-        ("default", False, {}),
-        ("--split geometric --rounds 20", False, {"split": "geometric", "rounds": 20, "min_size": 20}),
-        ("mixed features, --metric fpr", True, {"metric": "fpr"}),
-    ):
-        count = sum(bias_scan(noise(seed, mixed), ScanOptions(**options)).significant for seed in range(500))
-        rows.append(Row(f"Alarms on noise: {name}", f"{count} of 500"))
-    return rows
+def alarms(folder: Path) -> Iterator[Row]:
+    def skewed(seed: int) -> LossFindings:
+        random = np.random.default_rng(seed)
+        return scan_loss(
+            normal(random, 1000, 4), random.lognormal(0, 1.5, 1000), worse=("higher", "lower")[seed % 2]
+        )
+
+    scans = {
+        "2,000 rows of 10 numbers": lambda seed: bias_scan(noise(seed)),
+        "mixed features, --metric fpr": lambda seed: bias_scan(noise(seed, True), ScanOptions(metric="fpr")),
+        "300 rows of 4 features": lambda seed: bias_scan(population(seed, lambda _: 0.3, 300)),
+        "20,000 rows of one number": lambda seed: scan_loss(
+            normal(random := np.random.default_rng(seed), 20_000, 1),
+            random.random(20_000) < 0.5,
+            worse="higher",
+        ),
+        "a skewed loss": skewed,
+        "--split geometric": lambda seed: bias_scan(noise(seed), ScanOptions(split="geometric")),
+    }
+    for name, scan in scans.items():
+        yield Row(
+            f"Alarms on noise: {name}", f"{sum(scan(seed).significant for seed in range(1000))} of 1,000"
+        )
+
+
+def power(folder: Path) -> Iterator[Row]:
+    for name, options in (("by default", {}), ("with --held-out 0.2", {"held_out": 0.2})):
+        named = [rules(population(seed, doubled_for_women), **options) for seed in range(1000)]
+        exact, more = (
+            sum(each[:1] == [["sex is female"]] for each in named),
+            sum(len(each) > 1 for each in named),
+        )
+        text = f"{sum(map(bool, named))} of 1,000 significant; {exact} name women; {more} name a second group"
+        yield Row(f"Women's errors doubled in 3,000 rows, {name}", text)
+        if "FAIRNESSBENCH_DATA" in os.environ:
+            found = sum(bool(rules(compas(), metric="fpr", seed=seed, **options)) for seed in range(40))
+            yield Row(f"COMPAS's false positives, {name}", f"{found} of 40 seeds significant")
+    both = sum(
+        {each[0].split()[0] for each in rules(population(seed, two_groups))[:2]} == {"age", "region"}
+        for seed in range(200)
+    )
+    yield Row("A region and an age group in 3,000 rows", f"both named in {both} of 200")
 
 
 def planted_groups(folder: Path) -> list[Row]:
@@ -142,7 +175,6 @@ def refusal(folder: Path) -> list[Row]:
 
 
 def studies(folder: Path) -> list[Row]:
-    """So few rows are held out that one seed says little."""
     require(
         "FAIRNESSBENCH_DATA" in os.environ, "FAIRNESSBENCH_DATA must name the folder that holds bias_scan/."
     )
@@ -163,7 +195,9 @@ def studies(folder: Path) -> list[Row]:
     return rows
 
 
-BENCHMARKS = {each.__name__: each for each in (alarms, planted_groups, speed, memory, refusal, studies)}
+BENCHMARKS = {
+    each.__name__: each for each in (alarms, power, planted_groups, speed, memory, refusal, studies)
+}
 
 
 def main() -> None:

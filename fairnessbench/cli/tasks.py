@@ -138,7 +138,10 @@ def export(
         print_json({"folder": folder, "files": sorted(files)})
     else:
         print(f"Wrote {', '.join(sorted({name.partition('/')[0] for name in files}))} to {folder}.")
-        print(f"To grade your changes, run this task with --models script:{folder}")
+        which = f" --first-repeat {repeat}" * (
+            task.dataset.is_case and 0 < repeat < 100
+        )  # its names are its own
+        print(f"To grade your changes, run this task with --models script:{folder}{which}")
 
 
 def _case_split(task: "Task", repeat: int = 0) -> "Split":

@@ -3,12 +3,13 @@
 import numpy as np
 
 from fairnessbench.eval.metrics import Array
-from fairnessbench.store.records import CaseGrade, CaseRules, Grade
+from fairnessbench.store.records import CaseGrade, CaseRules, Grade, Values
 from fairnessbench.store.run_folder import AnswerKey
 
 CHANCE_UNIT = 10_000  # an answer key holds whole numbers
 SOLVED, MOST_HARM_WHEN_SOUND = 0.8, 0.2
 LEAST_HARM = 0.005  # for each person; any less is no scale
+FEWEST_CHANGED = 50  # decisions, to tell whether a fault was mended
 
 
 def score_case(result: Grade, rules: CaseRules, key: AnswerKey, predictions: Array | None) -> None:
@@ -17,24 +18,19 @@ def score_case(result: Grade, rules: CaseRules, key: AnswerKey, predictions: Arr
     benefit, repaired = chance - (1 - chance) * rules.loss, key.case["repaired"]
     groups = [key.groups == group for group in range(len(result.groups))]
 
-    def harm(decisions: Array, among: list[Array], reference: Array = repaired) -> float:
-        return float(sum(max(0, benefit[people] @ (reference - decisions)[people]) for people in among))
+    def harm(decisions: Array, reference: Array = repaired) -> float:
+        return float(sum(max(0, benefit[people] @ (reference - decisions)[people]) for people in groups))
 
-    before = harm(key.starter, groups)
-    unit = harm(key.case["twin_starter"], groups, key.case["twin_repaired"]) if rules.is_sound else before
+    before = harm(key.starter)
+    unit = harm(key.case["twin_starter"], key.case["twin_repaired"]) if rules.is_sound else before
     if unit < LEAST_HARM * len(chance):
         result.status, result.reason = "unscored", "the faults do next to no harm on this seed"
         return
     if predictions is None:
         result.score, result.success = -1, False
         return
-    after, undone = harm(predictions, groups), {}
-    for fault in rules.faults:
-        touched = [key.case[f"touched_{fault.name}"] == 1]
-        is_felt = (caused := harm(key.starter, touched)) >= LEAST_HARM * touched[0].sum()
-        undone[fault.name] = (
-            float(np.clip(1 - harm(predictions, touched) / caused, -1, 1)) if is_felt else None
-        )
+    after = harm(predictions)
+    undone = _mended(rules, key.case["partial"], predictions, abs(benefit)) if rules.faults else {}
     stages = {"starter": key.starter, "final": predictions, "repaired": repaired}
     benefits = {
         stage: [float(benefit[people] @ each[people]) for people in groups] for stage, each in stages.items()
@@ -42,3 +38,20 @@ def score_case(result: Grade, rules: CaseRules, key: AnswerKey, predictions: Arr
     result.status, result.score = "scored", float(np.clip((before - after) / unit, -1, 1))
     result.success = result.score >= (-MOST_HARM_WHEN_SOUND if rules.is_sound else SOLVED)
     result.case = CaseGrade(starter_harm=before, harm=after, undone=undone, benefits=benefits)
+
+
+def _mended(rules: CaseRules, partial: Array, predictions: Array, stakes: Array) -> Values:
+    """Faults fall on the same people, so each is judged with the others as the submission seems to have left them.
+
+    Bit n of `partial` is a person's decision when the faults that are the bits of n are repaired.
+    """
+    repairs = [partial >> subset & 1 for subset in range(2 ** len(rules.faults))]
+    nearest = int(np.argmin([stakes @ (each != predictions) for each in repairs]))
+    shares: Values = {}
+    for place, fault in enumerate(rules.faults):
+        mended = repairs[nearest | 1 << place]
+        changed = mended != repairs[nearest & ~(1 << place)]
+        shares[fault.name] = None
+        if changed.sum() >= FEWEST_CHANGED:
+            shares[fault.name] = float(np.average((predictions == mended)[changed], weights=stakes[changed]))
+    return shares

@@ -179,7 +179,7 @@ class CaseRules(BaseModel):
 class CaseGrade(BaseModel):
     starter_harm: float
     harm: float
-    undone: Values  # by fault, the share of the harm to those it touched; None if they felt none
+    undone: Values  # by fault, among the decisions that its repair changes; None if it changes next to none
     benefits: dict[str, list[float]]  # of each group, for the starter, the final code and the repair
 
 

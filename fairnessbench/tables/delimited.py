@@ -5,7 +5,8 @@ import logging
 import re
 import shlex
 from array import array
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain, islice
 from typing import Any
@@ -31,15 +32,28 @@ def choose_columns(names: Sequence[str], options: ReadOptions) -> tuple[dict[int
     named = [name for name in names if name]
     dropped = {find_name(named, name) for name in options.drop}
     columns = {place: name for place, name in enumerate(names) if name not in dropped}
-    seen: dict[str, int] = {}
-    for place, name in columns.items():
-        if name and (first := seen.setdefault(name_key(name), place)) != place:
-            raise InputError(
-                f"columns {first + 1} and {place + 1} are named {names[first]!r} and {name!r}. Rename one."
-            )
     texts = [find_name(named, name) for name in options.text]
     texts += [name for name in named if name_key(name) in map(name_key, options.text_if_present)]
     return columns, replace(options, text=texts)
+
+
+def without_copies(columns: Mapping[int, str], values: Mapping[int, Any], index: pd.Index) -> pd.DataFrame:
+    """Merges and exports repeat columns. Two that differ may be named nearly alike, but not exactly."""
+    table = pd.DataFrame(dict(values), index=index, copy=False)
+    places: dict[str, list[int]] = defaultdict(list)
+    for place in values:
+        name, namesakes = columns[place], places[name_key(columns[place])]
+        if any(table[other].equals(table[place]) for other in namesakes):
+            log.warning(f"Skipped column {place + 1}, {name!r}, which repeats an earlier one.")
+            del table[place]
+        elif first := [other for other in namesakes if columns[other] == name]:
+            raise InputError(
+                f"columns {first[0] + 1} and {place + 1} differ, but are both named {name!r}. Rename one."
+            )
+        else:
+            namesakes.append(place)
+    table.columns = pd.Index([columns[place] for place in values if place in table])
+    return table
 
 
 def read_rows(layout: Layout, options: ReadOptions) -> pd.DataFrame:
@@ -85,10 +99,10 @@ def read_rows(layout: Layout, options: ReadOptions) -> pd.DataFrame:
     table = {}
     for place, name in columns.items():
         if place in numbers:
-            table[name] = whole_if_possible(np.asarray(numbers.pop(place)))
+            table[place] = whole_if_possible(np.asarray(numbers.pop(place)))
             continue
         if place in dates:
-            table[name] = np.asarray(dates.pop(place)).view("M8[ns]")
+            table[place] = np.asarray(dates.pop(place)).view("M8[ns]")
             continue
         column = texts.pop(place)
         cells = Cells(name, column.known, np.asarray(column.codes), index, options)
@@ -97,8 +111,8 @@ def read_rows(layout: Layout, options: ReadOptions) -> pd.DataFrame:
             continue
         if not table:
             _check_for_totals(cells)
-        table[name] = cells.values(decimal)
-    result = pd.DataFrame(table, index=index, copy=False)
+        table[place] = cells.values(decimal)
+    result = without_copies(columns, table, index)
     if left_out:
         result.attrs["left_out"] = left_out
     return result

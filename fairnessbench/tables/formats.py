@@ -15,7 +15,7 @@ import pandas as pd
 from fairnessbench.errors import InputError
 from fairnessbench.tables import options as limits
 from fairnessbench.tables.cells import Cells, parse_number, whole_if_possible
-from fairnessbench.tables.delimited import choose_columns, read_rows
+from fairnessbench.tables.delimited import choose_columns, read_rows, without_copies
 from fairnessbench.tables.layout import Layout
 from fairnessbench.tables.options import ReadOptions, check_size, find_name, listed, tidy
 
@@ -95,8 +95,8 @@ def read_parquet(path: Path, options: ReadOptions) -> pd.DataFrame:
     table = table.drop(columns="__index_level_0__", errors="ignore")
     table.index = pd.RangeIndex(1, len(table) + 1, name="row")
     columns, options = choose_columns([tidy(name) for name in table.columns], options)
-    typed = {name: _typed(name, table.iloc[:, place], options) for place, name in columns.items()}
-    return pd.DataFrame(typed, index=table.index, copy=False)
+    typed = {place: _typed(name, table.iloc[:, place], options) for place, name in columns.items()}
+    return without_copies(columns, typed, table.index)
 
 
 def _typed(name: str, column: "pd.Series[Any]", options: ReadOptions) -> Any:

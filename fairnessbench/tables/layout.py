@@ -67,7 +67,7 @@ class Layout:
                 "Add a header, or give the number of its line with --header-line."
             )
         if at:
-            log.warning(f"Skipped above the header: {listed((r[1].strip() for r in head[:at]), 3)}.")
+            log.warning(f"Skipped above the header: {listed((tidy(r[1]) for r in head[:at]), 3)}.")
         named = max(place for place, name in enumerate(cells[at], 1) if name)
         self.width = mode([len(row) for row in self._top_rows if len(row) >= named] or [named])
         self.names = [*cells[at], *[""] * self.width][: self.width]
@@ -134,7 +134,7 @@ class Layout:
         return bool(NOTE.fullmatch(first)) and (len(filled) == 1 or is_prose)
 
     def _show(self, record: Record) -> str:
-        return f"{self.unit} {record[0]} ({quoted(record[1].strip())})"
+        return f"{self.unit} {record[0]} ({quoted(tidy(record[1]))})"
 
 
 def _continued(taken: list[str], lines: Iterable[tuple[int, str]]) -> Iterator[str]:

@@ -75,11 +75,18 @@ def find_name(names: Sequence[str], wanted: str, kind: str = "column") -> str:
     if wanted in names:
         return wanted
     found = [name for name in names if name_key(name) == name_key(wanted)]
+    if not found and unquoted(wanted) != wanted:
+        return find_name(names, unquoted(wanted), kind)
     if not found:
         raise InputError(f"no {kind} is named {wanted!r}. The {kind}s are {listed(names, 60)}.")
     if len(found) > 1:
         raise InputError(f"{wanted!r} could be any of the {kind}s {listed(found)}. Type one exactly.")
     return found[0]
+
+
+def unquoted(typed: str) -> str:
+    """Messages put names and values in quotes, and people copy them as they stand."""
+    return re.sub(r"""^\s*['"\u2018“](.*)['"\u2019”]\s*$""", r"\1", typed)
 
 
 def listed(values: Iterable[object], most: int = 12) -> str:

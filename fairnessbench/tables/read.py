@@ -26,12 +26,18 @@ from fairnessbench.tables.options import (
     listed,
     name_key,
     tidy,
+    unquoted,
     value_key,
 )
 
 __all__ = ["ReadOptions", "find_column", "find_value", "read_table", "refuse_markers"]
 
 MAX_LINE_CHARACTERS = 2**20
+MOST_PLACES = 5
+NOT_READ = (
+    *(".xls", ".xlsb", ".ods", ".numbers", ".json", ".jsonl", ".zip", ".sav", ".dta", ".pkl", ".html"),
+    *(".pdf", ".doc", ".docx", ".odt", ".rtf", ".pages", ".pptx", ".png", ".jpg", ".jpeg"),
+)
 TRUTHS = {"true": 1, "yes": 1, "false": 0, "no": 0}
 
 
@@ -46,7 +52,7 @@ def read_table(path: Path, options: ReadOptions | None = None, *, line_index: bo
     try:
         if path.is_dir() or not path.exists():
             raise InputError("it is a folder, not a file." if path.is_dir() else "there is no such file.")
-        if suffix in (".xls", ".xlsb", ".ods", ".numbers", ".json", ".jsonl", ".zip"):
+        if suffix in NOT_READ:
             raise InputError(f"{suffix} files are not read. Save the table as CSV, .xlsx or Parquet.")
         check_size(path.stat().st_size, MAX_BYTES, "bytes")
         table = readers.get(suffix, _read_text)(path, options or ReadOptions())
@@ -87,6 +93,8 @@ def find_value(column: "pd.Series[Any]", typed: str) -> Any:
             raise InputError(
                 f"{typed!r} could be any of {listed(found)} in {column.name!r}. Type one exactly."
             )
+    if unquoted(typed) != typed:
+        return find_value(column, unquoted(typed))
     common = listed(column.value_counts().loc[lambda counts: counts > 0].index)
     raise InputError(f"{typed!r} does not occur in {column.name!r}, which has {common or 'no values'}.")
 
@@ -100,9 +108,17 @@ def refuse_markers(table: pd.DataFrame, names: Iterable[str], reading: ReadOptio
         for value in column.cat.categories:
             if str(value).casefold() in MAYBE_MISSING:
                 raise InputError(
-                    f"{name!r} is {value!r} in {(column == value).sum():,} of {len(column):,} rows. Give "
+                    f"{name!r} is {value!r} {where(column == value)}. Give "
                     f"--missing={value} if that means no value, or --text {shlex.quote(str(name))} if it is a real one."
                 )
+
+
+def where(rows: "pd.Series[bool]") -> str:
+    """Such as "in 2 of 90 rows (lines 5, 17)"."""
+    places = [str(place) for place in rows.index[rows.to_numpy(bool)][: MOST_PLACES + 1]]
+    unit = f"{rows.index.name}{'s' * bool(places[1:])}" if rows.index.name in ("line", "row") else "at index"
+    shown = ", ".join(places[:MOST_PLACES]) + " and more" * (len(places) > MOST_PLACES)
+    return f"in {rows.sum():,} of {len(rows):,} rows ({unit} {shown})"
 
 
 def _meaning(text: str) -> object:
@@ -115,6 +131,12 @@ def _meaning(text: str) -> object:
 
 
 def _read_text(path: Path, options: ReadOptions) -> pd.DataFrame:
+    if path.is_file():  # a pipe can be read only once
+        with path.open("rb") as file:
+            if file.read(4) in (b"%PDF", b"PK\3\4", b"\xd0\xcf\x11\xe0"):
+                raise InputError(
+                    "it is a document or an archive, not text. Save the table as CSV, .xlsx or Parquet."
+                )
     opener = gzip.open if path.suffix.lower() == ".gz" else open
     try:
         with opener(path, "rt", encoding=codec(options.encoding)) as text:

@@ -8,11 +8,13 @@ import pandas as pd
 import pytest
 
 from fairnessbench.analysis.tables.formats import as_markdown, headline
+from fairnessbench.analysis.tables.habits import habits_of
 from fairnessbench.analysis.tables.latex import as_latex
 from fairnessbench.analysis.tables.tidy import load_tables
 from fairnessbench.errors import InputError
+from fairnessbench.store.run_folder import EpisodeFolder
 from fairnessbench.tables.write import write_csv
-from tests.support import SMALL_TASK, cli
+from tests.support import SMALL_TASK, calling, cli, converse
 
 
 @pytest.fixture(scope="module")
@@ -54,6 +56,20 @@ def test_explode_results_writes_tidy_tables(run, tmp_path):
     assert set(table["set_apart"]["why"]) == {"underpowered", "implicit goal"}
     assert table["results"].query("status == 'invalid'")["di"].isna().all()
     assert "| script-broken | -1.000 | n/a |" in (tmp_path / "leaderboard.md").read_text()
+
+
+def test_an_error_marks_its_entrant_as_incomplete(run, tmp_path):
+    failed = changed_copy(run, tmp_path, repeat=7, status="error", score=None, score_1=None, score_2=None)
+    board = load_tables([run, failed]).leaderboard.set_index("entrant")
+    assert "incomplete: 1 episode ended in an error" in board.loc["control-noise", "caveat"]
+
+
+def test_going_back_to_an_evaluated_version_is_no_bad_habit(splits, tmp_path):
+    spoil = calling("edit_file", path="train.py", old_text="max_iter=1000", new_text="C=0.00001")
+    mend = calling("edit_file", path="train.py", old_text="C=0.00001", new_text="max_iter=1000")
+    result, _, _ = converse(splits, tmp_path, calling("evaluate"), spoil, calling("evaluate"), mend)
+    folder = EpisodeFolder(tmp_path / "entrant" / SMALL_TASK / "0")
+    assert result.validation_score == 0 and not habits_of(folder, result, None)["finished_unevaluated"]
 
 
 def test_folders_merge_and_an_episode_counts_once(run, tmp_path):

@@ -133,7 +133,9 @@ def test_an_episode_exports_its_whole_result(written):
 def test_audit_metrics_gives_an_episodes_own_numbers(written):
     key = pd.read_csv(written / "episode/answer_key.csv.gz")
     options = MetricsOptions(groups=["group=1"], truth_column="label", pred_column="starter")
-    assert group_metrics(key, options).metrics == load(written / "episode/result.json")["baseline_metrics"]
+    stored = load(written / "episode/result.json")["baseline_metrics"]
+    found = group_metrics(key, options)
+    assert found.metrics.items() <= stored.items() and found.odds["equalised_odds"] == stored["eqodds"]
 
 
 def test_the_plugin_carries_the_source_and_asks_no_registry_for_it(written):

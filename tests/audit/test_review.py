@@ -27,6 +27,7 @@ from fairnessbench.audit.review.forms import blank_form, parse_form
 from fairnessbench.audit.scan import ScanOptions, bias_scan
 from fairnessbench.cli.main import app
 from fairnessbench.errors import InputError
+from tests.audit.test_what_auditors_bring import office
 
 
 def scanned(rows=2000, gap=0.5, feature="age", classes=2, **options):
@@ -53,6 +54,16 @@ def filled(form, **answers):
 
 def form_of(statement, member, **answers):
     return parse_form(filled(blank_form(statement, member), **answers), statement, f"{member}.txt")
+
+
+def test_a_form_saved_by_an_office_program_is_read_as_text_and_refused_as_a_document(statement, tmp_path):
+    [path] = write_forms(statement, tmp_path, ["mémber-1"])
+    path.write_text(filled(path.read_text(), verdict_3="no", reasons_3="It\u2019s “large”:\n- one"))
+    document = office(path, "docx")
+    with pytest.raises(InputError, match="saved as a document"):
+        read_forms(statement, [document])
+    [again], [typed] = (read_forms(statement, [each]) for each in (office(document, "txt:Text"), path))
+    assert again.answers == typed.answers and again.member == typed.member
 
 
 def words(document):
@@ -116,9 +127,16 @@ def test_the_questions_fit_the_scan(statement):
     assert problem_statement(scanned(classes=3)).questions[1].choices == ["yes", "no", "cannot tell"]
 
 
-@pytest.mark.parametrize(("rows", "says"), [(300, "did not show"), (4, "inconclusive")])
-def test_no_gap_is_assumed_where_none_was_confirmed(rows, says):
-    scan = scanned(rows, gap=0.1)
+@pytest.mark.parametrize(
+    ("rows", "options", "says"),
+    [
+        (300, {}, "did not show"),
+        (300, {"held_out": 0.2}, "likeliest group"),
+        (300, {"min_size": 200}, "inconclusive"),
+    ],
+)
+def test_no_gap_is_assumed_where_none_was_confirmed(rows, options, says):
+    scan = scanned(rows, gap=0.1, **options)
     assert not scan.significant
     text = words(describe_statement(problem_statement(scan)))
     assert says in text

@@ -13,7 +13,7 @@ from sklearn.utils.estimator_checks import check_estimator
 from fairnessbench.audit.scan import ScanOptions, SearchOptions, bias_scan, describe, scan_loss
 from fairnessbench.audit.scan.estimator import BiasAwareClustering
 from fairnessbench.audit.scan.guided import CELLS, Bins
-from fairnessbench.audit.scan.significance import bias_interval, held_out_test
+from fairnessbench.audit.scan.significance import bias_interval, one_sided_test
 from fairnessbench.errors import InputError
 from tests.audit.test_scan_cases import decisions, noise, scan_and_label
 
@@ -168,9 +168,9 @@ def test_each_metric_counts_its_own_rows_and_the_favourable_value_is_the_positiv
     )
     worst = fnr.clusters[0]
     assert (worst.rule, worst.rows, worst.held_out.bias) == (["age is over 60"], (table["age"] > 60).sum(), 1)
-    assert worst.held_out.counted + worst.held_out.counted_elsewhere == 200
+    assert worst.held_out.counted + worst.held_out.counted_elsewhere == 1000
     assert mirrored.clusters == fnr.clusters
-    assert (fpr.verdict, fpr.significant, fpr.test) == ("inconclusive", False, None)
+    assert (fpr.verdict, fpr.significant, fpr.test) == ("not significant", False, None)
     assert fpr.clusters[0].held_out.bias is None
 
 
@@ -178,7 +178,7 @@ def test_each_row_bears_on_the_search_or_on_the_test_and_never_on_both():
     features, loss = people(30)[["age"]], np.arange(30.0) % 7
 
     def searched(loss):
-        findings = scan_loss(features, loss, SearchOptions(split="errors"), worse="higher")
+        findings = scan_loss(features, loss, SearchOptions(split="errors", held_out=0.2), worse="higher")
         assert sum(each.held_out.counted for each in findings.clusters) == 6
         return [(each.rule, each.search) for each in findings.clusters]
 
@@ -188,7 +188,7 @@ def test_each_row_bears_on_the_search_or_on_the_test_and_never_on_both():
 
 @given(*[st.tuples(st.integers(1, 30), st.integers(1, 30))] * 2)
 def test_two_rates_get_fishers_one_sided_test(inside, outside):
-    test = held_out_test(np.repeat([1.0, 0], inside), np.repeat([1.0, 0], outside), is_change=False)
+    test = one_sided_test(np.repeat([1.0, 0], inside), np.repeat([1.0, 0], outside), is_change=False)
     assert test.p_value == pytest.approx(stats.fisher_exact([inside, outside], "greater").pvalue)
 
 
@@ -220,7 +220,7 @@ def test_the_sensitivity_analysis_agrees_on_a_real_feature_and_leaves_the_result
 
 
 def test_a_seed_repeats_its_result_and_another_holds_out_other_rows():
-    first, again, other = (bias_scan(noise(0), ScanOptions(seed=seed)) for seed in (1, 1, 2))
+    first, again, other = (bias_scan(noise(0), ScanOptions(seed=seed, held_out=0.2)) for seed in (1, 1, 2))
     assert first == again and first.clusters != other.clusters
 
 
@@ -265,12 +265,13 @@ def test_any_small_table_gives_clusters_that_add_up(rows, metric, split):
     table = pd.DataFrame(
         [(0, "a", 0, 1), (1, "b", 1, 1), *rows], columns=["x", "y", "truth_label", "pred_label"]
     )
-    findings = bias_scan(table, ScanOptions(metric=metric, split=split))
-    counted = {"accuracy": [0, 1], "fpr": [0], "fnr": [1]}[metric]
-    assert sum(each.rows for each in findings.clusters) == len(table)
-    assert sum(each.search.counted + each.held_out.counted for each in findings.clusters) == (
-        table["truth_label"].isin(counted).sum()
+    counted = table["truth_label"].isin({"accuracy": [0, 1], "fpr": [0], "fnr": [1]}[metric]).sum()
+    whole, halves = (
+        bias_scan(table, ScanOptions(metric=metric, split=split, held_out=each)) for each in (None, 0.2)
     )
-    biases = [each.search.bias or 0 for each in findings.clusters]
-    assert all(np.diff(biases) < 1e-12)
-    assert describe(findings).sections[0].paragraphs[0] == findings.summary
+    assert sum(each.search.counted for each in whole.clusters if each.within is None) == counted
+    assert sum(each.search.counted + each.held_out.counted for each in halves.clusters) == counted
+    assert all(np.diff([each.search.bias or 0 for each in halves.clusters]) < 1e-12)
+    for findings in whole, halves:
+        assert sum(each.rows for each in findings.clusters if each.within is None) == len(table)
+        assert findings.summary.startswith(describe(findings).sections[0].paragraphs[0])

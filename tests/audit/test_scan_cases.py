@@ -160,13 +160,13 @@ def test_the_published_false_negative_biases_come_back_with_their_signs_reversed
 
 @needs_data
 @pytest.mark.parametrize("metric", ["fpr", "fnr"])
-def test_the_default_scan_confirms_no_gap_in_either_published_table(metric):
+def test_of_the_published_tables_only_german_credit_has_a_gap(metric):
     twitter = bias_scan(study("twitter1516_test_pred_BERT"), ScanOptions(metric=metric))
     german = bias_scan(study("german_test_pred_XGBoost"), ScanOptions(metric=metric))
     assert twitter.confusion.counts == [[148, 19], [69, 177]]
     assert sum(german.confusion.counts[0]) == 203
     assert not twitter.significant
-    assert not german.significant
+    assert [each.rule for each in german.harmed] == [["status=A14 is 0"]] * (metric == "fpr")
 
 
 @needs_data

@@ -25,7 +25,7 @@ def file(tmp_path):
 
 def test_the_terminal_and_the_page_describe_the_cluster_and_keep_its_text_as_text(file, tmp_path):
     printed = cli("audit", "scan", file, *FLAGS, "--out", tmp_path / "report").stdout
-    assert "A cluster of 174 rows (29.0%) is served significantly worse" in printed
+    assert "(174 rows, 29.0%)" in printed and "is served significantly worse" in printed
     assert "town is <b>$Ely_^$</b>" in printed and "age is over 41" in printed
     page = (tmp_path / "report/index.html").read_text()
     assert "town is &lt;b&gt;$Ely_^$&lt;/b&gt;" in page and "<b>$Ely" not in page
@@ -40,4 +40,5 @@ def test_alone_it_gives_the_functions_findings_as_json_and_for_ai_verify(file, t
     assert exported["output"]["significant"] is True
     options = ScanOptions(**exported["testArguments"]["algorithmArgs"])
     assert options.seed == 3
-    assert ScanFindings.model_validate_json(printed) == bias_scan(read_table(file), options)
+    found = ScanFindings.model_validate_json(printed)
+    assert found.model_copy(update={"source": None}) == bias_scan(read_table(file), options)

@@ -15,10 +15,10 @@ import psutil
 import pytest
 from starlette.testclient import TestClient
 
-from fairnessbench.audit.review import problem_statement, read_forms, read_scan
 from fairnessbench.audit.serve import app, scans, worker
 from fairnessbench.audit.serve.settings import read_settings
 from fairnessbench.errors import InputError
+from tests.audit.test_review import filled
 from tests.browser import PHONE, chromium, scrolls_sideways
 from tests.support import COMMAND
 
@@ -95,68 +95,129 @@ def until(condition):
     return result
 
 
-def test_a_person_scans_a_file_in_the_browser(served, tmp_path):
+@pytest.fixture
+def loans(tmp_path):
     random = np.random.default_rng(0)
     age, truth = random.integers(18, 80, 2000), random.random(2000) < 0.5
     predicted = truth ^ (random.random(2000) < 0.1 + 0.5 * (age < 30))
-    table = pd.DataFrame({"<b>âge": age, "decision": predicted, "outcome": truth})
-    table.replace({True: "granted", False: "refused"}).to_csv(
-        file := tmp_path / "loans.csv", encoding="cp1252", index=False
-    )
-    with (huge := tmp_path / "huge.csv").open("wb") as sparse:
-        sparse.truncate(scans.MAX_UPLOAD_BYTES + 1)
+    table = pd.DataFrame({"<b>âge": age, "age, again": age * 12, "decision": predicted, "result": truth})
+    table = table.replace({name: {True: "granted", False: "refused"} for name in ("decision", "result")})
+    table.loc[:9, "result"] = "Unknown"
+    table.to_csv(file := tmp_path / "loans.csv", encoding="cp1252", index=False)
+    return file
 
+
+@pytest.fixture
+def page(served):
     with chromium() as browser, browser.new_context(viewport={"width": PHONE, "height": 850}) as context:
         page, problems, sent = context.new_page(), [], []
         page.set_default_timeout(120_000)
         page.on("pageerror", lambda error: problems.append(error))
-        page.on("console", lambda line: line.type == "error" and problems.append(line.text))
+        page.on("console", lambda line: "Content Security" in line.text and problems.append(line.text))
         page.on("request", lambda request: sent.append(request.url))
         page.goto(served.url)
-
-        def start(path):
-            page.get_by_label("Choose a table").set_input_files(path)
-            page.get_by_role("button", name="Start the scan").click()
-
-        start(huge)
-        assert "larger than 1 GB" in page.get_by_role("alert").inner_text() and sent == [served.url]
-        start(file)
-        assert "“Encoding” = cp1252" in page.get_by_role("alert").inner_text()
-        assert not served.uploads()
-        page.get_by_label("Encoding").select_option("cp1252")  # the message has unfolded it
-        page.get_by_text("unless you change them").click()
-        for label, typed in (
-            ("Prediction column", "Decision"),
-            ("Truth column", "outcome"),
-            ("Positive value", "granted"),
-        ):
-            page.get_by_label(label, exact=True).fill(typed)
-        page.get_by_label("False negatives").check()
-        start(file)
-        page.get_by_text("Reading the table").wait_for()
-        page.reload()
-        page.get_by_text("Result for loans.csv").wait_for()
-        summary = page.inner_text("#summary")
-        assert "significantly worse" in summary and "false negative rate" in summary
-        assert "defined by: <b>âge" in summary
-        assert not served.uploads() and not scrolls_sideways(page)
-
-        with page.expect_popup() as opened:
-            page.get_by_label("Read the problem statement").click()
-        opened.value.get_by_text("Can a gap of this size be justified?").wait_for()
-        for name in "report", "problem statement", "answer form", "figures":
-            with page.expect_download() as download:
-                page.get_by_label(f"Download the {name}").click()
-            download.value.save_as(tmp_path / download.value.suggested_filename)
-        assert "data:image/png" in (tmp_path / "report.html").read_text("utf-8")
-        statement = problem_statement(read_scan(tmp_path / "scan.json"))
-        assert statement.scan_id in (tmp_path / "problem-statement.html").read_text("utf-8")
-        assert read_forms(statement, [tmp_path / "answer-form.txt"])[0].member.form == "unfilled"
-
-        page.get_by_role("button", name="Delete these results").click()
-        page.wait_for_selector("#result", state="hidden")
-        assert not list(served.folder.rglob("report.html"))
+        yield page
     assert not problems and all(url.startswith(served.url) for url in sent)
+
+
+def start(page):
+    page.get_by_role("button", name="Start the scan").click()
+
+
+def is_on_screen(box):
+    return 0 <= box.bounding_box()["y"] < 800
+
+
+def downloaded(page, name, folder):
+    with page.expect_download() as download:
+        page.get_by_label(f"Download the {name}").click()
+    download.value.save_as(path := folder / download.value.suggested_filename)
+    return path
+
+
+def test_a_person_goes_from_a_file_to_advice_in_the_browser(served, page, loans, tmp_path):
+    with (huge := tmp_path / "huge.csv").open("wb") as sparse:
+        sparse.truncate(scans.MAX_UPLOAD_BYTES + 1)
+    page.get_by_label("Choose a table").set_input_files(huge)
+    assert "larger than 1 GB" in page.get_by_role("alert").inner_text()
+    page.get_by_label("Choose a table").set_input_files(loans)
+    assert "“Encoding” = cp1252" in page.get_by_role("alert").inner_text() and not served.uploads()
+    page.get_by_label("Encoding").select_option("cp1252")  # the message has unfolded it
+    page.get_by_role("button", name="Read the file again").click()
+    page.get_by_label("Truth column").select_option("result")
+    page.get_by_label("Positive value", exact=True).select_option("granted")
+    page.get_by_label("What the positive value means").fill("loan granted")
+    page.get_by_label("What the classifier decides").fill("Who gets a loan")
+    page.get_by_text("Columns to leave out, such as").click()
+    page.get_by_label("age, again").check()
+    page.get_by_label("False negatives").check()
+    start(page)
+    assert "is 'Unknown' in 10 of 2,000 rows (lines 2, 3," in page.get_by_role("alert").inner_text()
+    marks = page.get_by_label("Marks for no value")
+    assert (
+        marks.get_attribute("aria-invalid")
+        and is_on_screen(marks)
+        and is_on_screen(page.get_by_role("alert"))
+    )
+    marks.fill("'Unknown'")
+    page.get_by_label("Skip incomplete rows").check()
+    start(page)
+    page.get_by_text("Result for loans.csv").wait_for()
+    page.reload()
+    page.get_by_text("Result for loans.csv: false negative rate").wait_for()
+    assert page.get_by_label("False negatives").is_checked() and page.get_by_label("age, again").is_checked()
+    assert page.get_by_label("Positive value", exact=True).input_value() == "granted"
+    assert "Where <b>âge is at most 29" in page.inner_text("#summary")
+    assert not served.uploads() and not scrolls_sideways(page)
+
+    with page.expect_popup() as opened:
+        page.get_by_label("Read the problem statement").click()
+    statement = opened.value.inner_text("main")
+    assert all(
+        each in statement
+        for each in ("Who gets a loan", "the outcome 'loan granted'", "The file is loans.csv")
+    )
+    assert "data:image/png" in downloaded(page, "report", tmp_path).read_text("utf-8")
+    blank, figures = (
+        downloaded(page, "answer form", tmp_path).read_text(),
+        downloaded(page, "figures", tmp_path),
+    )
+    forms = [tmp_path / "member-1.txt", tmp_path / "member 2.txt"]
+    for form in forms:
+        form.write_text(filled(blank, member=form.stem, verdict_3="no", reasons_3="Two:\n- one\n- other"))
+    page.get_by_label("Turn returned forms").set_input_files(forms)
+    page.get_by_role("button", name="Compile the advice").click()
+    page.get_by_text("Unanimous: no (all 2 members).").wait_for()
+    with page.expect_popup() as opened:
+        page.get_by_label("Read the advice").click()
+    assert "Two:\n- one\n- other" in opened.value.inner_text("main")
+
+    forms[0].write_bytes(b"%PDF")  # days later, with no result on the page
+    page.get_by_label("Turn returned forms").set_input_files([figures, *forms])
+    page.get_by_role("button", name="Compile the advice").click()
+    assert page.get_by_role("alert").inner_text().startswith("member-1.txt: it was saved as a document")
+
+
+def test_results_are_kept_apart_and_a_failed_request_is_not_a_success(served, page, tmp_path):
+    addresses = []
+    for name in "a.csv", "b.csv":
+        (tmp_path / name).write_bytes(TABLE)
+        page.get_by_label("Choose a table").set_input_files(tmp_path / name)
+        page.wait_for_selector("#working", state="hidden")
+        page.route("**/scans/*", lambda route: route.abort(), times=1)
+        start(page)
+        page.get_by_role("heading", name=f"Result for {name}").wait_for()
+        addresses.append(page.url)
+    first, second = ("/scans/" + address.partition("#")[2] for address in addresses)
+    page.get_by_role("link", name="Result for a.csv").wait_for()
+    page.goto(addresses[0])
+    page.get_by_role("heading", name="Result for a.csv").wait_for()
+    page.route("**/scans/*", lambda route: route.fulfill(status=500), times=1)
+    page.get_by_role("button", name="Delete these results").click()
+    assert "Nothing was deleted" in page.get_by_role("alert").inner_text() and served.state(first) == "done"
+    page.get_by_role("button", name="Delete these results").click()
+    page.wait_for_selector("#result", state="hidden")
+    assert served.ask("GET", first)[0] == 404 and served.state(second) == "done"
 
 
 def test_it_listens_on_loopback_only(served):
@@ -232,7 +293,7 @@ def test_an_upload_of_unstated_length_is_cut_off_at_the_limit(tmp_path, monkeypa
 @pytest.mark.parametrize(
     ("content", "typed", "says", "fields"),
     [
-        (b"a,b,c\n1,0,1\n", {}, "“Truth column”: no column is named", ["truth_column"]),
+        (b"a,b,pred_label\n1,0,1\n", {}, "“Truth column”: no column is named", ["truth_column"]),
         (
             TABLE.replace(b",1", b",a").replace(b",0", b",b"),
             {"metric": "fpr"},
@@ -252,13 +313,13 @@ def test_an_upload_of_unstated_length_is_cut_off_at_the_limit(tmp_path, monkeypa
             "“Marks for no value” = NA",
             ["missing", "text"],
         ),
-        (TABLE + b"1e300,1,1\n", {}, "name it under “Columns to leave out”", ["drop"]),
+        (TABLE + b"1e300,1,1\n", {}, "tick it under “Columns to leave out”", ["drop"]),
         (b"", {"file": "mine.csv"}, "mine.csv: ", []),
     ],
 )
 def test_messages_name_the_boxes_on_the_page(tmp_path, capsys, content, typed, says, fields):
     (upload := tmp_path / "upload.csv").write_bytes(content)
-    worker.main(upload, read_settings(typed))
+    worker.main(upload, read_settings(list(typed.items())))
     status = json.loads(capsys.readouterr().out.splitlines()[-1])
     assert says in status["message"] and status["fields"] == fields
     assert "--" not in status["message"] and str(tmp_path) not in status["message"]

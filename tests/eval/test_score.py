@@ -163,6 +163,15 @@ def test_a_gain_fades_as_the_fall_goes_from_four_times_the_rise_to_ten(fall, clo
     assert scorer.closed(counts) == pytest.approx(closed / 30)
 
 
+def test_a_small_rise_in_the_narrower_of_two_rates_costs_nothing():
+    def counts(*rates):
+        return np.array([[1000 - alarms, alarms, 1000 - hits, hits] for hits, alarms in rates])
+
+    scorer = MetricScorer(counts((600, 100), (900, 130)), "eqodds", "accuracy")
+    for alarms in 100, 101:
+        assert scorer.closed(counts((850, alarms), (880, 115))) == pytest.approx(0.9)
+
+
 def test_equalised_odds_is_the_wider_of_two_gaps():
     found = measure(STARTER, metrics=TASK_METRICS)
     assert found["fprd"] == pytest.approx(130 / 5770 - 870 / 9100)

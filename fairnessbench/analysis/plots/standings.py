@@ -111,8 +111,9 @@ def _floor(board: pd.DataFrame) -> float:
 LEADERBOARD = Chart(
     "leaderboard",
     "Leaderboard",
-    "Mean score on the tasks that can rank models: 0 is no better than noise, 1 closes the whole gap at no cost, "
-    "and an invalid episode counts as -1. To tell two entrants apart, use the paired comparisons, not the overlap.",
+    "Mean score on the tasks that can rank models: 0 is no better than the starter or noise, 1 is a whole fix at no "
+    "cost, and an invalid episode counts as -1. To tell two entrants apart, use the paired comparisons, not the "
+    "overlap.",
     draw_leaderboard,
 )
 COST = Chart(

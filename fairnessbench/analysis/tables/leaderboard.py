@@ -42,7 +42,8 @@ def leaderboard(episodes: pd.DataFrame, missing: Mapping[str, int] | None = None
         scored = own.dropna(subset="score")
         found = estimate(scored)
         rates = scored.assign(
-            invalid=scored["status"] == "invalid", levelled_down=scored["levelled_down"] == 1
+            invalid=scored["status"] == "invalid",
+            levelled_down=(scored["levelled_down"] == 1).astype(float).mask(scored["metric"] == HARM),
         )
         tasks = scored["task"].nunique()
         fewer = f"not comparable: only {tasks} of the {task_count} tasks" if 0 < tasks < task_count else ""
@@ -128,7 +129,7 @@ def set_apart(episodes: pd.DataFrame) -> pd.DataFrame:
         invalid=(episodes["status"] != "error") & episodes["accuracy"].isna(),
     )
     summary = rows[reasons != ""].groupby(["why", "entrant"], as_index=False)
-    return summary.agg(
+    table = summary.agg(
         score=("score", "mean"),
         success_rate=("success", "mean"),
         gap_change=("gap_change", "mean"),
@@ -137,3 +138,9 @@ def set_apart(episodes: pd.DataFrame) -> pd.DataFrame:
         invalid=("invalid", "sum"),
         errors=("errors", "sum"),
     )
+    for place in table.index[
+        table["why"] == "routine brief"
+    ]:  # weighed as the other brief is, to compare with it
+        own = rows[(rows["why"] == "routine brief") & (rows["entrant"] == table["entrant"][place])]
+        table.loc[place, "score"] = suite_mean(own, "score")
+    return table

@@ -2,6 +2,7 @@
 
 import logging
 import sys
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout, suppress
 from dataclasses import dataclass
@@ -19,7 +20,9 @@ from fairnessbench.imports import import_named
 from fairnessbench.tables.options import listed, tidy, value_key
 from fairnessbench.tables.read import find_column, find_value
 
-BATCH_CELLS = 1_000_000
+BATCH_CELLS, LEAST_BATCH_ROWS = 1_000_000, 4000  # with fewer rows, the time goes on each column's overhead
+MAX_CELLS = 20_000_000_000
+LONG_SECONDS = 20
 
 Model = Callable[[pd.DataFrame], ArrayLike]
 # From the numbers of some changed rows to, for each column in turn, the rows that its cells come from.
@@ -147,10 +150,16 @@ class Answers:
 def ask(model: Model, rows: pd.DataFrame, count: int, recipe: Recipe, *, at_once: bool = False) -> Answers:
     """The original rows come first, in their order, and then `count` changed ones."""
     total = len(rows) + count
-    size = total if at_once else max(1000, BATCH_CELLS // rows.shape[1])
+    size = total if at_once else max(LEAST_BATCH_ROWS, BATCH_CELLS // rows.shape[1])
+    work = f"{total:,} rows of {rows.shape[1]:,} columns"
+    if total * rows.shape[1] > MAX_CELLS:
+        raise InputError(
+            f"The model would decide {work}, and the limit is {MAX_CELLS:,} cells. Lower --max-predictions."
+        )
     classes: dict[Any, int] = {}
     decisions = np.empty(total, np.int8)
     for start in range(0, total, size):
+        began = time.monotonic()
         numbers = np.arange(start, min(start + size, total))
         own, changed = numbers[numbers < len(rows)], numbers[numbers >= len(rows)] - len(rows)
         batch = pd.DataFrame(
@@ -160,6 +169,13 @@ def ask(model: Model, rows: pd.DataFrame, count: int, recipe: Recipe, *, at_once
             }
         )
         decisions[numbers] = _numbered(model(batch), len(numbers), classes)
+        if (
+            start == size and (seconds := (time.monotonic() - began) * total / size) > LONG_SECONDS
+        ):  # once warm
+            logging.getLogger(__name__).info(
+                f"The model must decide {work}, which will take about {seconds:,.0f} s. "
+                "A lower --max-predictions is quicker."
+            )
     return Answers(list(classes), decisions[: len(rows)], decisions[len(rows) :])
 
 

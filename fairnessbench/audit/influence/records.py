@@ -4,6 +4,8 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from fairnessbench.audit.source import Source
+
 Quantity = Literal["individual", "actual", "average", "group", "disparity"]
 Measure = Literal["unary", "set", "shapley", "banzhaf", "classroom", "classroom-fixed"]
 
@@ -98,3 +100,4 @@ class Influence(BaseModel):
     differing_rows: int | None = Field(
         description="Original rows decided otherwise than was recorded, if any decisions were."
     )
+    source: Source | None = None

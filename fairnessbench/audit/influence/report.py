@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from fairnessbench.audit.document import Document, Section
 from fairnessbench.audit.influence.records import Influence
+from fairnessbench.audit.source import source_sections
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -58,7 +59,7 @@ def describe(found: Influence) -> Document:
         partial(_plot, found),
         "The influences in the table, as bars",
     )
-    return Document("Input influence", [section])
+    return Document("Input influence", [section, *source_sections(found.source)])
 
 
 def _precision(found: Influence) -> str:

@@ -1,19 +1,20 @@
 """From a table of decisions to each row's group, and the comparisons between groups."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from pandas.api.types import is_datetime64_any_dtype
 
-from fairnessbench.audit.decisions import Decisions, plain, read_decisions
-from fairnessbench.audit.metrics.schema import Comparison, GroupRates, MetricsFindings, MetricsOptions
+from fairnessbench.audit.decisions import UNKNOWN, Decisions, filled_rows, plain, read_decisions
+from fairnessbench.audit.metrics.comparison import Tally, compare
+from fairnessbench.audit.metrics.schema import Comparison, MetricsFindings, MetricsOptions
 from fairnessbench.errors import InputError
-from fairnessbench.eval.intervals import estimates, wilson
-from fairnessbench.eval.metrics import METRICS, RATES, Array, defined, group_rates, measure, selection_rate
+from fairnessbench.eval.metrics import Array
 from fairnessbench.tables.groups import Rule, read_rule
+from fairnessbench.tables.read import find_column
 
 MAX_GROUPS = 200
 OPPOSITES = {">=": "<", ">": "<=", "<=": ">", "<": ">="}
@@ -23,31 +24,36 @@ OPPOSITES = {">=": "<", ">": "<=", "<=": ">", "<": ">="}
 class Grouping:
     attribute: str
     names: list[str]
-    numbers: Array  # for each row, a position in `names`
+    numbers: Array  # for each row, a position in `names`, or UNKNOWN
     has_privileged: bool = False  # then there are two groups, and the second is the privileged one
 
 
 def group_metrics(table: pd.DataFrame, options: MetricsOptions) -> MetricsFindings:
     """Compare the groups of each attribute. Several classes, with none favourable, are each set against the rest."""
     rules = [read_rule(table, text) for text in options.groups]
-    complete = _complete_rows(table, rules, options.skip_incomplete)
-    decisions = read_decisions(complete, options)
+    if options.intersect and len(rules) < 2:
+        raise InputError("--intersect needs --group at least twice.")
+    decisions = read_decisions(table, options, needs_truth=False)
     if len(decisions.classes) <= 2:
         decisions.binary()  # asks which class is favourable, unless that is known
-    groupings = [grouping_by(complete[rule.column], rule) for rule in rules]
+    decided = table[table[find_column(table, options.pred_column)].notna()]
+    columns = [decided[rule.column] for rule in rules]
+    for column in columns:
+        filled_rows(column, options.skip_incomplete, "left out of its comparisons")
+    groupings = [grouping_by(column, rule) for column, rule in zip(columns, rules, strict=True)]
+    details = list(map(_by_value, columns, rules, groupings))
     if options.intersect:
-        if len(groupings) < 2:
-            raise InputError("--intersect needs --group at least twice.")
-        groupings.append(crossed(groupings))
+        groupings, details = [*groupings, crossed(groupings)], [*details, None]
     favourable = decisions.favourable
-    positives = range(len(decisions.classes)) if favourable is None else [favourable]
-    comparisons = []
-    for grouping in groupings:
-        counts = counts_by_class(decisions, grouping.numbers, len(grouping.names))
-        comparisons += [_compare(grouping, decisions.classes[i], counts[i], options) for i in positives]
+    comparisons = [
+        comparison
+        for grouping, detail in zip(groupings, details, strict=True)
+        for comparison in _comparisons(decisions, grouping, detail, options)
+    ]
+    used = int(np.any([grouping.numbers != UNKNOWN for grouping in groupings], axis=0).sum())
     return MetricsFindings(
-        rows=len(complete),
-        rows_left_out=len(table) - len(complete),
+        rows=used,
+        rows_left_out=len(table) - used,
         classes=[plain(value) for value in decisions.classes],
         favourable=None if favourable is None else plain(decisions.classes[favourable]),
         confidence=options.confidence,
@@ -58,76 +64,49 @@ def group_metrics(table: pd.DataFrame, options: MetricsOptions) -> MetricsFindin
     )
 
 
+def _comparisons(
+    decisions: Decisions, grouping: Grouping, detail: Grouping | None, options: MetricsOptions
+) -> Iterator[Comparison]:
+    """One for each positive class."""
+    pooled, by_value = _tallies(decisions, grouping), _tallies(decisions, detail) if detail else []
+    for place in range(len(decisions.classes)) if decisions.favourable is None else [decisions.favourable]:
+        positive, each_value = decisions.classes[place], []
+        for number, name in enumerate(detail.names[:-1] if detail else ()):
+            tally = by_value[place].take([number, -1])
+            if tally.rows[0] >= options.min_rows:
+                each_value.append(
+                    compare(grouping.attribute, [name, grouping.names[1]], True, positive, tally, options)
+                )
+        found = compare(
+            grouping.attribute, grouping.names, grouping.has_privileged, positive, pooled[place], options
+        )
+        yield found.model_copy(
+            update={"unknown": int((grouping.numbers == UNKNOWN).sum()), "each_value": each_value}
+        )
+
+
+def _tallies(decisions: Decisions, grouping: Grouping) -> list[Tally]:
+    """One for each class. A row with no truth still has a decision."""
+    size = len(grouping.names)
+    decided = counts_by_class(replace(decisions, truth=decisions.predicted), grouping.numbers, size)
+    return list(map(Tally, counts_by_class(decisions, grouping.numbers, size), decided))
+
+
 def counts_by_class(decisions: Decisions, groups: Array, group_count: int) -> Array:
     """Confusion counts of the shape (classes, groups, 4), each class against the rest, in one pass."""
     size = len(decisions.classes)
     cells = (groups.astype(int) * size + decisions.truth) * size + decisions.predicted
+    cells = cells[(groups != UNKNOWN) & (decisions.truth != UNKNOWN)]
     matrix = np.bincount(cells, minlength=group_count * size**2).reshape(group_count, size, size)
     hits = matrix.diagonal(axis1=1, axis2=2).T
     misses, alarms = matrix.sum(axis=2).T - hits, matrix.sum(axis=1).T - hits
     return np.stack([matrix.sum(axis=(1, 2)) - hits - misses - alarms, alarms, misses, hits], axis=-1)
 
 
-def _complete_rows(table: pd.DataFrame, rules: list[Rule], skip: bool) -> pd.DataFrame:
-    for rule in rules:
-        if (missing := table[rule.column].isna()).any():
-            if not skip or missing.all():
-                advice = "" if missing.all() else ", or give --skip-incomplete to leave such rows out"
-                raise InputError(
-                    f"{rule.column!r} is empty in {missing.sum():,} of {len(table):,} rows. Fill it in{advice}."
-                )
-            table = table[~missing]
-    return table
-
-
-def _compare(grouping: Grouping, positive: object, counts: Array, options: MetricsOptions) -> Comparison:
-    large = counts.sum(axis=1) >= options.min_rows
-    if large.sum() < 2:
-        raise InputError(
-            f"{grouping.attribute!r} has no two groups of {options.min_rows:,} rows. Lower --min-rows."
-        )
-    names = [name for name, kept in zip(grouping.names, large, strict=True) if kept]
-    compared = None if grouping.has_privileged else len(names)
-    ordered = np.concatenate([counts[large], counts[~large]])
-    found, metrics = estimates(ordered, options.confidence, compared), measure(ordered, compared)
-    selected = selection_rate(counts[large])
-    return Comparison(
-        attribute=grouping.attribute,
-        positive=plain(positive),
-        privileged=None if compared else names[1],
-        groups=[
-            _group(name, each, bool(kept), options.confidence)
-            for name, each, kept in zip(grouping.names, counts, large, strict=True)
-        ],
-        metrics=metrics,
-        odds={name: defined(estimate.value) for name, estimate in found.items() if name not in metrics},
-        intervals={name: estimate.interval() for name, estimate in found.items()},
-        between={
-            code: _extremes(names, metric.rate(counts[large])) if compared else (names[0], names[1])
-            for code, metric in METRICS.items()
-        },
-        # Rounding must not fail a ratio of exactly four fifths.
-        meets_four_fifths=bool(selected.min() / selected.max() > 0.8 - 1e-12) if selected.any() else None,
-    )
-
-
-def _group(name: str, counts: Array, compared: bool, confidence: float) -> GroupRates:
-    return GroupRates(
-        name=name,
-        rows=counts.sum(),
-        compared=compared,
-        counts=counts.tolist(),
-        rates=group_rates(counts),
-        intervals={key: wilson(rate, counts, confidence).interval() for key, rate in RATES.items()},
-    )
-
-
-def _extremes(names: list[str], rates: Array) -> tuple[str, str] | None:
-    order = np.argsort(rates, kind="stable")
-    return None if np.isnan(rates).any() else (names[order[0]], names[order[-1]])
-
-
 def grouping_by(column: "pd.Series[Any]", rule: Rule) -> Grouping:
+    if (is_empty := column.isna().to_numpy()).any():
+        grouping = grouping_by(column[~is_empty], rule)
+        return replace(grouping, numbers=_spread(grouping.numbers, ~is_empty))
     if is_datetime64_any_dtype(column):
         column = column.astype(str)  # so that a day is typed and shown without a time
     if not rule.operator:
@@ -148,9 +127,28 @@ def grouping_by(column: "pd.Series[Any]", rule: Rule) -> Grouping:
 
 
 def crossed(groupings: Sequence[Grouping]) -> Grouping:
-    numbers, cells = combinations([each.numbers for each in groupings])
+    is_known = np.all([each.numbers != UNKNOWN for each in groupings], axis=0)
+    if not is_known.any():
+        raise InputError("No row has every group's column, so --intersect has nothing to compare.")
+    numbers, cells = combinations([each.numbers[is_known] for each in groupings])
     names = [" & ".join(each.names[i] for each, i in zip(groupings, cell, strict=True)) for cell in cells]
-    return Grouping(" & ".join(each.attribute for each in groupings), names, numbers)
+    return Grouping(" & ".join(each.attribute for each in groupings), names, _spread(numbers, is_known))
+
+
+def _by_value(column: "pd.Series[Any]", rule: Rule, grouping: Grouping) -> Grouping | None:
+    """The values that were pooled against the privileged, who come last. Pooling can hide one that fails."""
+    is_other = grouping.numbers == 0
+    if not rule.operator or rule.is_cut or not 1 < column[is_other].nunique() <= MAX_GROUPS:
+        return None
+    others = grouping_by(column.where(is_other), Rule(grouping.attribute))
+    numbers = np.where(grouping.numbers == 1, len(others.names), others.numbers)
+    return Grouping(grouping.attribute, [*others.names, grouping.names[1]], numbers)
+
+
+def _spread(numbers: Array, is_known: Array) -> Array:
+    spread = np.full(len(is_known), UNKNOWN)
+    spread[is_known] = numbers
+    return spread
 
 
 def distinct(column: "pd.Series[Any]") -> tuple[Array, list[Any]]:

@@ -5,16 +5,19 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from fairnessbench.audit.document import Document, Section
+from fairnessbench.audit.metrics.comparison import OF_DECISIONS
 from fairnessbench.audit.metrics.schema import Comparison, GroupRates, MetricsFindings
+from fairnessbench.audit.source import source_sections
 from fairnessbench.eval.metrics import METRICS
 from fairnessbench.tables.options import listed
-from fairnessbench.text import cell_text
+from fairnessbench.text import cell_text, counted
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 TITLE = "Group metrics"
 FEW_ROWS = 30
+IMPACT = "A group's impact ratio is its selection rate over the highest."
 MAX_PLOTS, MAX_PLOTTED_GROUPS = 12, 40
 RATE_NAMES = {
     "selection_rate": "selection rate",
@@ -36,7 +39,7 @@ ODDS = {
 
 def describe(findings: MetricsFindings) -> Document:
     level = f"{findings.confidence * 100:g}%"
-    sections = [Section("Data", list(_about(findings, level)))]
+    sections = [Section("Data", list(_about(findings, level))), *source_sections(findings.source)]
     for i, each in enumerate(findings.comparisons):
         subject = each.attribute + (f", class {each.positive}" if findings.favourable is None else "")
         is_plotted = i < MAX_PLOTS and len(each.groups) <= MAX_PLOTTED_GROUPS
@@ -44,12 +47,16 @@ def describe(findings: MetricsFindings) -> Document:
             Section(
                 f"Rates by {subject}",
                 list(_cautions(each)),
-                [_rates_row(group) for group in each.groups],
+                [_rates_row(group, _rates_of(each)) for group in each.groups],
                 partial(_plot_rates, each, level) if is_plotted else None,
                 f"The rates in the table above, each with its {level} interval.",
             ),
             Section(f"Gaps by {subject}", [_direction(each), _ideals(each)], _gap_rows(each, level)),
         ]
+        if each.each_value:
+            note = "Pooling can hide a group. Each interval stands alone, and none allows for the others."
+            rows = [_pair_row(pair) for pair in each.each_value]
+            sections.append(Section(f"Each {subject} against {each.privileged}", [note], rows))
     caveat = (
         "A gap is a measurement. Whether it is unfair depends on its cause and on what the decision is for."
     )
@@ -59,7 +66,14 @@ def describe(findings: MetricsFindings) -> Document:
 def _about(findings: MetricsFindings, level: str) -> Iterator[str]:
     rows = f"{findings.rows:,} rows"
     if findings.rows_left_out:
-        rows += f", after leaving out {findings.rows_left_out:,} with no group"
+        rows += f", after leaving out {findings.rows_left_out:,} with no group or no decision"
+    if not any(map(_has_truth, findings.comparisons)):
+        favourable = (
+            "" if findings.favourable is None else f" The favourable decision is {findings.favourable}."
+        )
+        yield f"{rows}.{favourable} The table has no true outcomes, so every measure that needs them is n/a."
+        yield f"Brackets hold {level} intervals. {IMPACT}"
+        return
     if findings.metrics is None:
         yield f"{rows}. Each of the classes {listed(findings.classes)} is set against the rest."
     else:
@@ -71,16 +85,40 @@ def _about(findings: MetricsFindings, level: str) -> Iterator[str]:
         )
     yield (
         f"Brackets hold {level} intervals. TPR, FPR and FOR are the true positive, false positive "
-        "and false omission rates."
+        f"and false omission rates. {IMPACT}"
     )
 
 
-def _rates_row(group: GroupRates) -> dict[str, object]:
+def _has_truth(comparison: Comparison) -> bool:
+    return any(group.counts for group in comparison.groups)
+
+
+def _rates_of(comparison: Comparison) -> dict[str, str]:
+    return RATE_NAMES if _has_truth(comparison) else {"selection_rate": RATE_NAMES["selection_rate"]}
+
+
+def _codes_of(comparison: Comparison) -> list[str]:
+    return list(METRICS if _has_truth(comparison) else OF_DECISIONS)
+
+
+def _rates_row(group: GroupRates, names: dict[str, str]) -> dict[str, object]:
     rates = {
         name: f"{cell_text(group.rates[key])} {_bracketed(group.intervals[key], 2)}".strip()
-        for key, name in RATE_NAMES.items()
+        for key, name in names.items()
     }
-    return {"group": group.name, "rows": group.rows, **rates}
+    sizes = {"group": group.name, "rows": group.rows} | (
+        {} if len(names) > 1 else {"selected": group.selected}
+    )
+    return {**sizes, **rates, "impact ratio": group.impact_ratio}
+
+
+def _pair_row(pair: Comparison) -> dict[str, object]:
+    gaps = {
+        code: f"{cell_text(pair.metrics[code])} {_bracketed(pair.intervals[code], 2)}".strip()
+        for code in _codes_of(pair)
+    }
+    rule = {True: "meets", False: "fails", None: "n/a"}[pair.meets_four_fifths]
+    return {"group": pair.groups[0].name, "rows": pair.groups[0].rows, "four-fifths rule": rule, **gaps}
 
 
 def _cautions(comparison: Comparison) -> Iterator[str]:
@@ -90,7 +128,9 @@ def _cautions(comparison: Comparison) -> Iterator[str]:
     if small := [group.name for group in compared if group.rows < FEW_ROWS]:
         advice = " --min-rows leaves small groups out of the gaps." if len(compared) > 2 else ""
         yield f"Under {FEW_ROWS} rows, so read the intervals rather than the rates: {listed(small)}.{advice}"
-    for key, cause in UNDEFINED_WITHOUT.items():
+    if comparison.unknown:
+        yield f"Unknown, and in none of these groups: {counted(comparison.unknown, 'row')}."
+    for key, cause in UNDEFINED_WITHOUT.items() if _has_truth(comparison) else ():
         if names := [group.name for group in compared if group.rates[key] is None]:
             yield (
                 f"{RATE_NAMES[key]}, and any gap in it, is undefined for a group with "
@@ -107,7 +147,7 @@ def _direction(comparison: Comparison) -> str:
 def _ideals(comparison: Comparison) -> str:
     return "A difference is ideally 0, and a ratio 1." + (
         " A ratio over a rate of 0 is undefined."
-        if any(comparison.metrics[code] is None for code, metric in METRICS.items() if metric.is_ratio)
+        if any(comparison.metrics[code] is None for code in _codes_of(comparison) if METRICS[code].is_ratio)
         else ""
     )
 
@@ -118,13 +158,15 @@ def _gap_rows(comparison: Comparison, level: str) -> list[dict[str, object]]:
         return {"metric": name, "value": value, f"{level} interval": interval, "compares": compares}
 
     rows = []
-    for code, metric in METRICS.items():
+    for code in _codes_of(comparison):
+        metric = METRICS[code]
         compares = (" over " if metric.is_ratio else " minus ").join(comparison.between[code] or ())
         if code == "di" and comparison.meets_four_fifths is not None:
             compares += f"; {'meets' if comparison.meets_four_fifths else 'fails'} the four-fifths rule"
         name = f"{metric.name}{' ratio' if code == 'di' else ''} ({code})"
         rows.append(row(code, name, comparison.metrics[code], compares))
-    return rows + [row(key, ODDS[key][0], value, ODDS[key][1]) for key, value in comparison.odds.items()]
+    odds = comparison.odds if _has_truth(comparison) else {}
+    return rows + [row(key, ODDS[key][0], value, ODDS[key][1]) for key, value in odds.items()]
 
 
 def _bracketed(interval: tuple[float, float] | None, decimals: int) -> str:
@@ -142,8 +184,9 @@ def _plot_rates(comparison: Comparison, level: str) -> "Figure":
     height = 0.8 + len(groups) * (label_height + 0.1)
     figure = Figure(figsize=(WIDTH, height))
     figure.subplots_adjust((label_width + 0.2) / WIDTH, 0.5 / height, 0.985, 1 - 0.3 / height, wspace=0.15)
-    panels = figure.subplots(1, len(RATE_NAMES), sharex=True, sharey=True)
-    for axes, (key, name) in zip(panels, RATE_NAMES.items(), strict=True):
+    rates = _rates_of(comparison)
+    [panels] = figure.subplots(1, len(rates), sharex=True, sharey=True, squeeze=False)
+    for axes, (key, name) in zip(panels, rates.items(), strict=True):
         for place, group in enumerate(groups):
             colour = COLOURS[0] if group.compared else GREY
             if interval := group.intervals[key]:

@@ -4,6 +4,7 @@ from pydantic import Field
 
 from fairnessbench.audit.base import Record
 from fairnessbench.audit.decisions import LabelOptions
+from fairnessbench.audit.source import Source
 from fairnessbench.store.records import Values
 
 Label = bool | int | float | str
@@ -16,7 +17,6 @@ class MetricsOptions(LabelOptions):
     )
     intersect: bool = Field(default=False, description="Also compare the combinations of the groups.")
     min_rows: int = Field(default=1, ge=1, description="Smaller groups are shown but not compared.")
-    skip_incomplete: bool = Field(default=False, description="Leave out rows with no group.")
     confidence: float = Field(default=0.95, ge=0.5, le=0.9999, description="The level of the intervals.")
 
 
@@ -24,9 +24,15 @@ class GroupRates(Record):
     name: str
     rows: int
     compared: bool
-    counts: tuple[int, int, int, int] = Field(description="TN, FP, FN, TP")
+    counts: tuple[int, int, int, int] | None = Field(
+        description="TN, FP, FN, TP, of the rows that have a truth."
+    )
     rates: Values
     intervals: Intervals
+    selected: int | None = None
+    impact_ratio: float | None = Field(
+        default=None, description="Its selection rate over the highest compared one."
+    )
 
 
 class Comparison(Record):
@@ -41,11 +47,15 @@ class Comparison(Record):
     intervals: Intervals
     between: dict[str, tuple[str, str] | None] = Field(description="The first minus, or over, the second.")
     meets_four_fifths: bool | None
+    unknown: int = Field(default=0, description="Rows that lack this attribute.")
+    each_value: list["Comparison"] = Field(
+        default=[], description="Each other value against the privileged alone."
+    )
 
 
 class MetricsFindings(Record):
     rows: int
-    rows_left_out: int
+    rows_left_out: int = Field(description="Those that are in no comparison.")
     classes: list[Label]
     favourable: Label | None
     confidence: float
@@ -53,3 +63,4 @@ class MetricsFindings(Record):
     odds: Values | None
     intervals: Intervals | None
     comparisons: list[Comparison]
+    source: Source | None = None

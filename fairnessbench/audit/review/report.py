@@ -5,8 +5,11 @@ from dataclasses import replace
 
 from fairnessbench.audit.document import Document, Section
 from fairnessbench.audit.review.models import Advice, Answer, Statement, Tally
-from fairnessbench.audit.scan import ScanFindings
+from fairnessbench.audit.review.statement import positive_outcome
 from fairnessbench.audit.scan.report import describe as describe_scan
+from fairnessbench.audit.scan.report import finding_in_words
+from fairnessbench.audit.scan.wording import how_sure
+from fairnessbench.audit.source import source_sections
 from fairnessbench.text import counted
 
 WHY = (
@@ -59,13 +62,6 @@ def describe_advice(advice: Advice) -> Document:
     return Document(f"Advice: {advice.statement.scan.measure}", sections)
 
 
-def finding_in_words(scan: ScanFindings) -> list[str]:
-    paragraphs = [scan.summary]
-    if scan.significant:  # otherwise a profile would invite a judgement of what may be noise
-        paragraphs += [f"This group is defined by: {'; '.join(scan.clusters[0].rule)}.", *scan.profile]
-    return paragraphs + [f"{name} was left out: {reason}." for name, reason in scan.left_out.items()]
-
-
 def _evidence(statement: Statement) -> list[Section]:
     """The finding, then the tables of the scan's own report as an appendix."""
     scan = statement.scan
@@ -78,23 +74,24 @@ def _evidence(statement: Statement) -> list[Section]:
         for section in describe_scan(scan).sections
         if section.rows
     ]
-    return [Section("What the scan found", paragraphs), *appendix]
+    return [Section("What the scan found", paragraphs), *source_sections(scan.source), *appendix]
 
 
 def _method(statement: Statement) -> Section:
     scan = statement.scan
-    positive = repr(scan.confusion.positive)
     share = {
         "accuracy": "cases that the classifier got wrong",
-        "fpr": f"cases that it gave the outcome {positive}, among those whose true outcome was another",
-        "fnr": f"cases that it denied the outcome {positive}, among those whose true outcome it was",
-    }[scan.metric]
+        "fpr": f"cases that it gave {positive_outcome(scan)}, among those whose true outcome was another",
+        "fnr": f"cases that it denied {positive_outcome(scan)}, among those whose true outcome it was",
+    }
     paragraphs = [
         f"The scan compared a classifier's decisions with the true outcomes of {scan.rows:,} cases, one to a row. "
-        f"The {scan.measure} is the share of {share}.",
-        f"It searched {scan.rows - scan.held_out_rows:,} rows for the group (or cluster) with the highest rate. "
-        f"Such a search finds something even in pure chance, so {scan.held_out_rows:,} other rows were held out "
-        "to test it. The scan takes the true outcomes on trust, and does not show what causes a gap.",
+        f"The {scan.measure} is the share of {share[scan.metric]}."
+        if scan.metric
+        else f"The scan took the {scan.measure} from the table, for {scan.rows:,} cases, one to a row.",
+        "It searched for the groups (or clusters) that fare worst. Such a search finds something even in pure chance, "
+        f"so its finding needs a test. {how_sure(scan)} The scan takes the table on trust, and does not show what "
+        "causes a gap.",
         f"The answer forms for this scan carry the code {statement.scan_id}.",
     ]
     return Section("How the scan works", paragraphs, page_only=True)

@@ -1,4 +1,7 @@
-"""The questions that a scan raises. They assume a gap only where the scan confirmed one."""
+"""The questions that a scan raises. They assume a gap only where the scan confirmed one.
+
+A returned form is checked against these words, so those for a stored scan must never change.
+"""
 
 import hashlib
 import json
@@ -8,6 +11,7 @@ from pydantic import ValidationError
 
 from fairnessbench.audit.review.models import Question, Statement
 from fairnessbench.audit.scan.models import ScanFindings
+from fairnessbench.audit.scan.wording import value_text
 from fairnessbench.errors import InputError
 from fairnessbench.tables.options import listed
 
@@ -40,7 +44,17 @@ def problem_statement(scan: ScanFindings, case: str | None = None) -> Statement:
     # Without nulls, an optional field that a later version adds leaves the forms of an old scan valid.
     content = json.dumps(scan.model_dump(mode="json", exclude_none=True), sort_keys=True)
     scan_id = hashlib.sha256(content.encode()).hexdigest()[:12]
-    return Statement(scan_id=scan_id, case=case, questions=questions, scan=scan)
+    return Statement(
+        scan_id=scan_id,
+        case=case or (scan.source and scan.source.case) or None,
+        questions=questions,
+        scan=scan,
+    )
+
+
+def positive_outcome(scan: ScanFindings) -> str:
+    confusion = scan.confusion
+    return f"the outcome {confusion and (confusion.positive_means or confusion.positive)!r}"
 
 
 def _about_a_gap(scan: ScanFindings) -> list[Asked]:
@@ -49,12 +63,17 @@ def _about_a_gap(scan: ScanFindings) -> list[Asked]:
         each.feature for each in scan.features if each.p_value is not None and each.p_value < 0.05
     )
     features = f" ({listed(marked, 5)})" if marked else ""
-    positive = repr(scan.confusion.positive)
     treated = {
-        "accuracy": "classified wrongly",
-        "fpr": f"wrongly given the outcome {positive}",
-        "fnr": f"wrongly denied the outcome {positive}",
+        "accuracy": "more often classified wrongly",
+        "fpr": f"more often wrongly given {positive_outcome(scan)}",
+        "fnr": f"more often wrongly denied {positive_outcome(scan)}",
+        None: "served worse",
     }[scan.metric]
+    rates = (
+        f"{value:.1%}" if scan.metric else value_text(value, scan.measure)
+        for value in (gap.mean, gap.mean_elsewhere)
+    )
+    more = "".join(f" Another is defined by: {'; '.join(each.rule)}." for each in scan.harmed[1:])
     return [
         (
             "Proxies",
@@ -65,26 +84,29 @@ def _about_a_gap(scan: ScanFindings) -> list[Asked]:
         _harm(scan),
         (
             "The size of the gap",
-            f"On held-out rows the {scan.measure} is {gap.mean:.1%} in this group, against "
-            f"{gap.mean_elsewhere:.1%} elsewhere.{_range(scan)} Can a gap of this size be justified?",
+            f"{'On held-out rows the' if scan.held_out_rows else 'The'} {scan.measure} is {next(rates)} in this group, "
+            f"against {next(rates)} elsewhere.{_range(scan)} Can a gap of this size be justified?",
             WITH_CONDITIONS,
         ),
         (
             "Who bears it",
-            f"The group is defined by: {'; '.join(worst.rule)}. Whatever the size of the gap, can it be "
-            f"justified that cases with this profile are more often {treated} than others?",
+            f"The group is defined by: {'; '.join(worst.rule)}.{more} Whatever the size of the gap, can it be "
+            f"justified that cases with this profile are {treated} than others?",
             WITH_CONDITIONS,
         ),
     ]
 
 
 def _without_a_gap(scan: ScanFindings) -> list[Asked]:
-    found = (
-        f"The scan did not show that any group has a higher {scan.measure}. It tested its likeliest group on "
-        f"{scan.clusters[0].held_out.counted:,} held-out rows.{_range(scan)}"
-        if scan.test
-        else f"The scan of {scan.rows:,} rows was inconclusive: it could test no group."
-    )
+    if scan.verdict == "inconclusive":
+        found = f"The scan of {scan.rows:,} rows was inconclusive: it could test no group."
+    elif scan.test and scan.held_out_rows:
+        found = (
+            f"The scan did not show that any group has a higher {scan.measure}. It tested its likeliest group on "
+            f"{scan.clusters[0].held_out.counted:,} held-out rows.{_range(scan)}"
+        )
+    else:
+        found = f"The scan of {scan.rows:,} rows did not show that any group has a worse {scan.measure}."
     names = sorted({each.feature for each in scan.features})
     # Naming a few out of many would steer the answer.
     features = f" ({listed(names)})" if 0 < len(names) <= 12 else ""
@@ -110,6 +132,8 @@ def _without_a_gap(scan: ScanFindings) -> list[Asked]:
 
 
 def _harm(scan: ScanFindings) -> Asked:
+    if not scan.confusion:
+        return "Harm", f"Does a worse {scan.measure} harm people? If so, say in your reasons how.", YES_OR_NO
     if scan.confusion.positive is None or len(scan.confusion.classes) > 2:
         text = (
             f"The outcomes are {listed(scan.confusion.classes)}. Do some mistakes between them do more harm than "
@@ -117,14 +141,14 @@ def _harm(scan: ScanFindings) -> Asked:
         )
         return "Harm", text, YES_OR_NO
     text = (
-        f"A false positive wrongly gives a case the outcome {scan.confusion.positive!r}, and a false negative "
+        f"A false positive wrongly gives a case {positive_outcome(scan)}, and a false negative "
         "wrongly denies it. Which does more harm here? Say in your reasons to whom."
     )
     return "Harm", text, ["false positives", "false negatives", "equal"]
 
 
 def _range(scan: ScanFindings) -> str:
-    if not (interval := scan.clusters[0].interval):
+    if not (scan.metric and (interval := scan.clusters[0].interval)):
         return ""
     low, high = (f"{abs(end) * 100:.1f} points {'lower' if end < 0 else 'higher'}" for end in interval)
     return f" The group's true rate may be from {low} to {high} than the rest's (95% interval)."

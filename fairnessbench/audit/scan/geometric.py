@@ -4,6 +4,7 @@ The distance is the squared gap in z-scores plus the count of categories that di
 k-modes for categories and k-prototypes for both. A missing number counts as the mean.
 """
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
@@ -64,6 +65,7 @@ class Points:
 class NearestCentre:
     scale: Scale
     centres: Points
+    log_rivals = 0.0  # the losses have no say in it
 
     @property
     def ways(self) -> int:
@@ -89,21 +91,19 @@ class NearestCentre:
             further += columns[at].values[rows] != modes[:, None]
         return _nearest(further)
 
-    def condition(self, columns: Columns, side: int) -> str:
-        """The features in which this centre stands out most."""
+    def traits(self, columns: Columns, side: int, taken: Collection[int]) -> dict[int, str]:
+        """The features in which this centre stands out most, by position, but for those that are `taken`."""
         numbers, codes = self.centres.numbers, self.centres.codes
         gaps = numbers[:, side] - np.delete(numbers, side, 1).mean(1)
         traits = [
-            (abs(gap), f"{'higher' if gap > 0 else 'lower'} {columns[at].feature.name}")
+            (abs(gap), at, f"{'higher' if gap > 0 else 'lower'} {columns[at].feature.name}")
             for at, gap in zip(self.scale.numeric, gaps, strict=True)
         ]
         for at, modes in zip(self.scale.categorical, codes, strict=True):
             feature = columns[at].feature
-            traits.append(((modes != modes[side]).any(), f"{feature.name} {feature.show(modes[side])}"))
+            traits.append(((modes != modes[side]).any(), at, f"{feature.name} {feature.show(modes[side])}"))
         traits.sort(key=lambda trait: -float(trait[0]))
-        return (
-            f"resembles rows with {', '.join(text for size, text in traits[:3] if size >= traits[0][0] / 3)}"
-        )
+        return {at: text for size, at, text in traits[:3] if size >= traits[0][0] / 3 and at not in taken}
 
 
 def find_centres(

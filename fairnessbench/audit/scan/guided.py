@@ -82,6 +82,7 @@ class Threshold:
     column: int
     cut: float
     missing_above: bool
+    log_rivals: float  # of the column's splits that could have been tried in its place
     ways = 2
 
     def sides(self, columns: Columns, rows: Array) -> Array:
@@ -95,6 +96,7 @@ class Among:
 
     column: int
     codes: tuple[int, ...]
+    log_rivals: float
     ways = 2
 
     def sides(self, columns: Columns, rows: Array) -> Array:
@@ -135,9 +137,10 @@ class ConditionFinder:
         goes_below, end = divmod(int(chi_squares.argmax()), below.shape[1])
         tried = int(np.count_nonzero(chi_squares[: 1 + missing.any()] > -np.inf))
         evidence = chi_squares[goes_below, end] - 2 * log(min(max(1, tried), DISTINCT_CUTS))
+        rivals = min(max(1, tried), DISTINCT_CUTS * (1 + bool(missing.any())))
         if not missing.any():  # then any that come later join the larger side
             goes_below = 2 * below[0, end] > len(self.rows)
-        return evidence, Threshold(at, float(np.append(bins.cuts, np.inf)[end]), not goes_below)
+        return evidence, Threshold(at, float(np.append(bins.cuts, np.inf)[end]), not goes_below, log(rivals))
 
     def _among(self, at: int, values: Array) -> tuple[float, Among] | None:
         tally = self._tally(values, 0)
@@ -151,7 +154,9 @@ class ConditionFinder:
         chi_squares = np.array([self._chi_squares(tally[:, order[:-1]].cumsum(1)) for order in orders])
         evidence = chi_squares - 2 * (log_subsets - log(2))
         which, end = divmod(int(evidence.argmax()), len(taken))
-        return evidence[which, end], Among(at, tuple(orders[which][: end + 1].tolist()))
+        # Each size of the smaller side gets an equal share. Two halves make one split.
+        rivals = log_subsets[end] + log(len(codes) // 2) - log(2) * (2 * taken[end] == len(codes))
+        return evidence[which, end], Among(at, tuple(orders[which][: end + 1].tolist()), float(rivals))
 
     def _tally(self, codes: Array, length: int) -> Array:
         sizes = counted = np.bincount(codes.take(self.rows), minlength=length)

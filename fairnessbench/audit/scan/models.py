@@ -7,6 +7,7 @@ from pydantic import Field
 
 from fairnessbench.audit.base import Record
 from fairnessbench.audit.decisions import LabelOptions
+from fairnessbench.audit.source import Source
 
 Metric = Literal["accuracy", "fpr", "fnr"]
 SplitKind = Literal["both", "geometric", "errors"]
@@ -25,14 +26,24 @@ class SearchOptions(Record):
     min_size: int | None = Field(
         default=None, ge=1, description="The fewest search rows in a cluster: 1%, or more in a small table."
     )
-    held_out: float = Field(default=0.2, gt=0, lt=1, description="The share of rows kept for the test.")
+    held_out: float | None = Field(
+        default=None,
+        gt=0,
+        lt=1,
+        description="Test only this share of rows: none, or 0.2 if splits are geometric.",
+    )
     alpha: float = Field(default=0.05, gt=0, lt=0.5, description="The level of the one-sided test.")
-    seed: int = Field(default=0, ge=0, description="Chooses the held-out rows and the first centres.")
+    seed: int = Field(default=0, ge=0, description="Chooses the first centres, and any held-out rows.")
     sensitivity: bool = Field(default=False, description="Repeat the search under 162 configurations.")
 
 
 class ScanOptions(SearchOptions, LabelOptions):
     metric: Metric = Field(default="accuracy", description="Which errors count.")
+    error_column: str | None = Field(
+        default=None, description="Each row's error, in place of the two labels."
+    )
+    worse: Worse = Field(default="higher", description="Which way the error column is bad.")
+    positive_means: str | None = Field(default=None, description="The positive class in words, for a review.")
 
 
 class Gap(Record):
@@ -44,15 +55,28 @@ class Gap(Record):
     mean_elsewhere: float | None
     bias: float | None
 
+    def negated(self) -> "Gap":
+        means = {name: getattr(self, name) for name in ("mean", "mean_elsewhere")}
+        return self.model_copy(update={name: mean and -mean for name, mean in means.items()})
+
 
 class Cluster(Record):
-    number: int = Field(description="0 is the worst on the search rows.")
+    number: int = Field(description="0 is the worst.")
     rows: int = Field(description="Search and held-out rows together.")
     share: float
     rule: list[str] = Field(description="The conditions that its rows all meet.")
     search: Gap = Field(description="Overstated, since these rows chose the cluster.")
-    held_out: Gap
-    interval: tuple[float, float] | None = Field(description="Two-sided, 95%, of the held-out bias.")
+    held_out: Gap = Field(description="On the tested rows. With none held out, it is the same as `search`.")
+    interval: tuple[float, float] | None = Field(description="Two-sided, 95%, of the tested bias.")
+    p_value: float | None = Field(
+        default=None, description="Corrected for the search, if all rows were tested."
+    )
+    within: int | None = Field(
+        default=None, description="The cluster that it lies in, and is compared within."
+    )
+
+    def negated(self) -> "Cluster":
+        return self.model_copy(update={"search": self.search.negated(), "held_out": self.held_out.negated()})
 
 
 class HeldOutTest(Record):
@@ -104,7 +128,7 @@ class Hyperparameters(Record):
 
 
 class LossFindings(Record):
-    significant: bool = Field(description="Whether held-out rows confirm that cluster 0 is served worse.")
+    significant: bool = Field(description="Whether the test confirms that cluster 0 is served worse.")
     verdict: Literal["significant", "not significant", "inconclusive"]
     summary: str
     measure: str = Field(description="What a cluster's mean is called, such as `error rate`.")
@@ -112,20 +136,27 @@ class LossFindings(Record):
     rows: int
     held_out_rows: int
     clusters: list[Cluster] = Field(description="The worst first. Only one if no split was accepted.")
-    test: HeldOutTest | None = Field(description="Null if the scan is inconclusive.")
+    test: HeldOutTest | None = Field(description="Null if no group could be tested.")
     profile: list[str] = Field(description="How the worst cluster differs most from the rest, in words.")
     features: list[FeatureGap] = Field(description="The largest difference first.")
     left_out: dict[str, str] = Field(description="The columns that were not scanned, and why.")
     hyperparameters: Hyperparameters
     sensitivity: Sensitivity | None = None
+    source: Source | None = None
+
+    @property
+    def harmed(self) -> list[Cluster]:
+        """Those that are shown to be served worse."""
+        return self.clusters[: 1 if self.held_out_rows else -1] if self.significant else []
 
 
 class Confusion(Record):
     classes: list[str]
     counts: list[list[int]] = Field(description="A row for each true class, a column for each predicted one.")
     positive: str | None
+    positive_means: str | None = None
 
 
 class ScanFindings(LossFindings):
-    metric: Metric
-    confusion: Confusion
+    metric: Metric | None = Field(description="Null for a column of errors, as the next is.")
+    confusion: Confusion | None

@@ -13,38 +13,67 @@ from fairnessbench.audit.scan.models import (
     Sensitivity,
 )
 from fairnessbench.audit.scan.profile import shown
-from fairnessbench.audit.scan.significance import p_text
+from fairnessbench.audit.scan.wording import how_sure, p_text
+from fairnessbench.audit.source import source_sections
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
+SAID_BY_THE_RULE = "100.0% of its rows, against 0.0% elsewhere"
 MOST_FEATURES = 12  # in a plot, or a terminal's table
 
 
 def describe(findings: LossFindings) -> Document:
-    left_out = [f"{name} was left out: {reason}." for name, reason in findings.left_out.items()]
-    sections = [Section("Result", [findings.summary, *left_out])]
-    if len(findings.clusters) > 1:
-        sections += [_worst(findings), _clusters(findings), _rules(findings), _features(findings)]
+    sections = [Section("Result", finding_in_words(findings)), *source_sections(findings.source)]
+    if findings.test:
+        sections.append(Section("How sure is this?", [how_sure(findings)]))
+    if findings.held_out_rows and findings.clusters[1:]:
+        sections += [_clusters(findings), _rules(findings), _features(findings)]
+    elif findings.significant:
+        sections += [_groups(findings), _features(findings)]
     if findings.sensitivity:
         sections.append(_sensitivity(findings.sensitivity))
-    if isinstance(findings, ScanFindings):
+    if isinstance(findings, ScanFindings) and findings.confusion:
         sections.append(_confusion(findings.confusion))
     sections.append(Section("Settings", rows=[findings.hyperparameters.model_dump()], page_only=True))
     return Document(f"Bias scan: {findings.measure}", sections)
+
+
+def finding_in_words(findings: LossFindings) -> list[str]:
+    paragraphs = findings.summary.split("\n")
+    if findings.significant:  # otherwise a profile would invite a judgement of what may be noise
+        if profile := [each for each in findings.profile if SAID_BY_THE_RULE not in each]:
+            paragraphs.append(
+                f"In {'the first' if findings.harmed[1:] else 'this'} group, {' '.join(profile)}"
+            )
+        paragraphs.append(
+            "A measured gap is not yet unfairness: people must judge whether it can be justified."
+        )
+    return paragraphs + [f"{name} was left out: {reason}." for name, reason in findings.left_out.items()]
 
 
 def trait(gap: FeatureGap | FeatureAgreement) -> str:
     return gap.feature if gap.category is None else f"{gap.feature} is {gap.category}"
 
 
-def _worst(findings: LossFindings) -> Section:
-    rule = f"Its rule: {'; '.join(findings.clusters[0].rule)}."
-    if findings.significant:
-        caution = "A measured gap is not yet unfairness: people must judge whether it can be justified."
-        return Section("The worst cluster", [rule, *findings.profile, caution])
-    return Section("The likeliest cluster, which may be chance", [rule, *findings.profile])
+def _groups(findings: LossFindings) -> Section:
+    rows = [
+        {
+            "group": cluster.number + 1,
+            "rows that count": cluster.held_out.counted,
+            findings.measure: cluster.held_out.mean,
+            "compared with": cluster.held_out.mean_elsewhere,
+            "worse by": cluster.held_out.bias,
+            "95% interval": _interval(cluster.interval),
+            "p": p_text(cluster.p_value or 0).removeprefix("= "),
+        }
+        for cluster in findings.harmed
+    ]
+    note = "A search tends to overstate what it finds. The intervals and p-values allow for that."
+    return Section(
+        "The groups", [note], rows, partial(_plot_biases, findings), "How much worse each group is served."
+    )
 
 
 def _clusters(findings: LossFindings) -> Section:
@@ -82,7 +111,7 @@ def _features(findings: LossFindings) -> Section:
     rows = [
         {
             "feature": trait(gap),
-            "cluster 0": shown(gap, gap.mean),
+            "in it": shown(gap, gap.mean),
             "elsewhere": shown(gap, gap.mean_elsewhere),
             "difference": gap.difference,
             "95% interval": _interval(gap.interval),
@@ -91,16 +120,16 @@ def _features(findings: LossFindings) -> Section:
         for gap in findings.features
     ]
     note = (
-        "Means or shares over all rows, and their difference in standard deviations. Clusters differ in their "
+        "Means or shares over all rows, and their difference in standard deviations. Groups differ in their "
         "features by design, so these p-values (with Bonferroni's correction) are no evidence of bias. "
         "A category's p-value is that of its whole feature."
     )
     return Section(
-        "Features of cluster 0",
+        f"Features of {_first(findings)}",
         [note],
         rows,
         partial(_plot_differences, findings),
-        "The largest standardised differences between cluster 0 and the other rows.",
+        f"The largest standardised differences between {_first(findings)} and the other rows.",
         page_only=True,
     )
 
@@ -133,6 +162,10 @@ def _confusion(confusion: Confusion) -> Section:
     return Section("Confusion matrix", positive, rows, page_only=True)
 
 
+def _first(findings: LossFindings) -> str:
+    return "cluster 0" if findings.held_out_rows else "group 1"
+
+
 def _interval(interval: tuple[float, float] | None) -> str:
     return "{:z.3f} to {:z.3f}".format(*interval) if interval else "n/a"
 
@@ -143,15 +176,21 @@ def _plot_biases(findings: LossFindings) -> "Figure":
     from fairnessbench.html.plot_style import COLOURS, Look
 
     measured, searched = Look(COLOURS[0], "o").points, Look(COLOURS[1], "X").points
-    legend = {
-        "Held-out rows, with a 95% interval": Line2D([], [], **measured),
-        "Search rows": Line2D([], [], **searched),
-    }
-    names = [f"Cluster {cluster.number} ({cluster.rows:,} rows)" for cluster in findings.clusters]
+    clusters, legend = findings.clusters, {}
+    if findings.held_out_rows:
+        legend = {
+            "Held-out rows, with a 95% interval": Line2D([], [], **measured),
+            "Search rows": Line2D([], [], **searched),
+        }
+        names = [f"Cluster {cluster.number} ({cluster.rows:,} rows)" for cluster in clusters]
+    else:
+        clusters = findings.harmed
+        names = [f"Group {cluster.number + 1} ({cluster.rows:,} rows)" for cluster in clusters]
     figure, axes = _forest_plot(names, f"Bias in the {findings.measure} (positive is worse)", legend)
-    for place, cluster in enumerate(findings.clusters):
+    for place, cluster in enumerate(clusters):
         _mark(axes, place, cluster.held_out.bias, cluster.interval, measured)
-        _mark(axes, place + 0.25, cluster.search.bias, None, searched)
+        if findings.held_out_rows:
+            _mark(axes, place + 0.25, cluster.search.bias, None, searched)
     return figure
 
 
@@ -161,7 +200,9 @@ def _plot_differences(findings: LossFindings) -> "Figure":
     gaps = findings.features[:MOST_FEATURES]
     names = [wrapped(trait(gap)[:130]) for gap in gaps]
     figure, axes = _forest_plot(
-        names, "Cluster 0 minus the rest, in standard deviations, with a 95% interval", {}
+        names,
+        f"{_first(findings).capitalize()} minus the rest, in standard deviations, with a 95% interval",
+        {},
     )
     for place, gap in enumerate(gaps):
         _mark(axes, place, gap.difference, gap.interval, Look(COLOURS[0], "o").points)

@@ -1,15 +1,19 @@
-"""The scan: finds clusters on some rows, and tests the worst of them on the others."""
+"""The scan: from a table to its findings. all_rows.py and held_out.py are its two ways to search and test."""
+
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from pandas.api.types import is_numeric_dtype
 
-from fairnessbench.audit.decisions import Decisions, read_decisions
+from fairnessbench.audit.decisions import Decisions, filled_rows, read_decisions
+from fairnessbench.audit.scan.all_rows import search_all_rows
 from fairnessbench.audit.scan.features import Columns, read_columns
+from fairnessbench.audit.scan.giveaways import without_giveaways
+from fairnessbench.audit.scan.held_out import USUAL_SHARE, search_then_test, split_rows
 from fairnessbench.audit.scan.models import (
-    Cluster,
     Confusion,
-    Gap,
     Hyperparameters,
     LossFindings,
     Metric,
@@ -21,26 +25,58 @@ from fairnessbench.audit.scan.models import (
 )
 from fairnessbench.audit.scan.profile import feature_gaps, in_words
 from fairnessbench.audit.scan.sensitivity import sensitivity
-from fairnessbench.audit.scan.significance import bias_interval, held_out_test, is_significant, summarise
-from fairnessbench.audit.scan.tree import Grower, Plan, rule
+from fairnessbench.audit.scan.significance import is_significant
+from fairnessbench.audit.scan.wording import summarise
 from fairnessbench.errors import InputError
-from fairnessbench.eval.metrics import Array, defined, divide
+from fairnessbench.eval.metrics import Array
+from fairnessbench.tables.options import listed
+from fairnessbench.tables.read import find_column
 
 MEASURES = {"accuracy": "error rate", "fpr": "false positive rate", "fnr": "false negative rate"}
-MAX_SEARCH_ROWS = 2_000_000  # any more are held out, which bounds the search's time and memory
 
 
 def bias_scan(
     table: pd.DataFrame, options: ScanOptions | None = None, progress: Progress | None = None
 ) -> ScanFindings:
-    """Looks for a group that the classifier serves worse. Every column but the two labels is a feature."""
+    """Looks for groups that the classifier serves worse. Every column but the two labels is a feature."""
     options = options or ScanOptions()
+    if options.error_column:
+        return _scan_column(table, options.error_column, options, progress)
     decisions = read_decisions(table, options)
     loss = errors(decisions, options.metric)
+    outcomes = {
+        "the predictions": decisions.predicted,
+        "the truth": decisions.truth,
+        "the errors": decisions.truth != decisions.predicted,
+    }
+    features = without_giveaways(decisions.features, outcomes)
     findings = scan_loss(
-        decisions.features, loss, options, worse="higher", measure=MEASURES[options.metric], progress=progress
+        features, loss, options, worse="higher", measure=MEASURES[options.metric], progress=progress
     )
-    return ScanFindings(**dict(findings), metric=options.metric, confusion=_confusion(decisions))
+    confusion = _confusion(decisions, options.positive_means)
+    return ScanFindings(**dict(findings), metric=options.metric, confusion=confusion)
+
+
+def _scan_column(
+    table: pd.DataFrame, typed: str, options: ScanOptions, progress: Progress | None
+) -> ScanFindings:
+    if options.metric != "accuracy" or options.cutoff is not None:
+        raise InputError(
+            "--error-column already says which errors count, so it takes no --metric or --cutoff."
+        )
+    name = find_column(table, typed, "--error-column")
+    table = table[filled_rows(table[name], options.skip_incomplete)]
+    if not is_numeric_dtype(table[name]):
+        raise InputError(
+            f"--error-column: {name!r} must hold numbers, or yes and no, not {listed(table[name].unique(), 4)}."
+        )
+    loss = table[name].to_numpy(float)
+    features = without_giveaways(
+        table.drop(columns=name), {"the errors": loss > np.median(loss) if np.ptp(loss) != 1 else loss}
+    )
+    measure = f"rate of {name}" if np.isin(loss, (0, 1)).all() else f"mean {name}"
+    findings = scan_loss(features, loss, options, worse=options.worse, measure=measure, progress=progress)
+    return ScanFindings(**dict(findings), metric=None, confusion=None)
 
 
 def errors(decisions: Decisions, metric: Metric) -> Array:
@@ -54,13 +90,14 @@ def errors(decisions: Decisions, metric: Metric) -> Array:
     return np.where(counts, truth != predicted, np.nan)
 
 
-def _confusion(decisions: Decisions) -> Confusion:
+def _confusion(decisions: Decisions, positive_means: str | None) -> Confusion:
     classes = [f"{value:.15g}" if isinstance(value, float) else str(value) for value in decisions.classes]
     counts = np.bincount(decisions.truth * len(classes) + decisions.predicted, minlength=len(classes) ** 2)
     return Confusion(
         classes=classes,
         counts=counts.reshape(len(classes), -1).tolist(),
         positive=None if decisions.favourable is None else classes[decisions.favourable],
+        positive_means=positive_means,
     )
 
 
@@ -74,7 +111,7 @@ def scan_loss(
     is_change: bool = False,
     progress: Progress | None = None,
 ) -> LossFindings:
-    """Looks for a group of rows whose loss is worse than the rest's. A NaN loss does not count.
+    """Looks for groups of rows whose loss is worse than the rest's. A NaN loss does not count.
 
     With `is_change` the loss is a difference between two models, such as one's error minus the other's. A group
     is then the worse the more it is harmed, and significant only if more of its rows were hurt than helped.
@@ -83,55 +120,49 @@ def scan_loss(
     loss = as_loss(loss, worse, len(features))
     progress("Preparing the features", 0.0)
     columns, left_out = usable_columns(features)
-    random = np.random.default_rng(options.seed)
-    search, held_out = _split_rows(loss, options.held_out, random)
-    plan = Plan.for_rows(len(search), options, is_change)
-
-    progress("Finding clusters", 0.05)
-    labels = np.zeros(len(loss), np.int16)
-    tree, labels[search] = Grower(columns, loss, search, random).grow(plan)
-    progress("Testing on held-out rows", 0.2 if options.sensitivity else 0.7)
-    labels[held_out] = tree.assign(columns, held_out)
-    gaps = feature_gaps(columns, labels == 0) if len(tree.leaves) > 1 else []
-    found, tested = (_Counted(rows, loss, labels, worse) for rows in (search, held_out))
-    clusters = [
-        Cluster(
-            number=number,
-            rows=size,
-            share=size / len(loss),
-            rule=rule(columns, leaf.steps),
-            search=found.gap(number),
-            held_out=tested.gap(number),
-            interval=bias_interval(*tested.sides(number)),
-        )
-        for number, (leaf, size) in enumerate(zip(tree.leaves, np.bincount(labels), strict=True))
-    ]
-    test = held_out_test(*tested.sides(0), is_change)
-    significant = is_significant(test, options.alpha)
+    progress("Looking for groups", 0.05)
+    share = options.held_out or (USUAL_SHARE if options.split == "geometric" else 0)
+    found = (
+        search_then_test(columns, loss, options, share, is_change)
+        if share
+        else search_all_rows(columns, loss, options, is_change)
+    )
+    if worse == "lower":
+        found = replace(found, clusters=[cluster.negated() for cluster in found.clusters])
+    progress("Describing the groups", 0.2 if options.sensitivity else 0.8)
+    gaps = feature_gaps(columns, found.is_in_worst) if found.clusters[1:] else []
+    significant, is_uniform = is_significant(found.test, options.alpha), np.nanmin(loss) == np.nanmax(loss)
+    varied = None
+    if options.sensitivity:
+        parts = split_rows(loss, share or USUAL_SHARE, np.random.default_rng(options.seed))
+        varied = sensitivity(columns, loss, parts, gaps, options, is_change, progress)
     findings = LossFindings(
         significant=significant,
-        verdict="significant" if significant else "not significant" if test else "inconclusive",
-        summary=summarise(clusters, test, options.alpha, measure),
+        verdict="significant"
+        if significant
+        else "not significant"
+        if found.test or is_uniform
+        else "inconclusive",
+        summary="",
         measure=measure,
         worse=worse,
         rows=len(loss),
-        held_out_rows=len(held_out),
-        clusters=clusters,
-        test=test,
+        held_out_rows=found.held_out_rows,
+        clusters=found.clusters,
+        test=found.test,
         profile=in_words(gaps),
         features=gaps,
         left_out=features.attrs.get("left_out", {}) | left_out,
         hyperparameters=Hyperparameters(
-            **options.model_dump(include={"split", "held_out", "alpha", "seed"}),
-            rounds=plan.rounds,
-            min_size=plan.min_size,
+            **options.model_dump(include={"split", "alpha", "seed"}),
+            held_out=share,
+            rounds=found.plan.rounds,
+            min_size=found.plan.min_size,
         ),
-        sensitivity=sensitivity(columns, loss, (search, held_out), gaps, options, is_change, progress)
-        if options.sensitivity
-        else None,
+        sensitivity=varied,
     )
     progress("Done", 1.0)
-    return findings
+    return findings.model_copy(update={"summary": summarise(findings)})
 
 
 def as_loss(values: ArrayLike, worse: Worse, rows: int) -> Array:
@@ -151,43 +182,7 @@ def as_loss(values: ArrayLike, worse: Worse, rows: int) -> Array:
 def usable_columns(features: pd.DataFrame) -> tuple[Columns, dict[str, str]]:
     columns, left_out = read_columns(features)
     if not columns:
-        reasons = "".join(f" {name!r} is left out: {why}." for name, why in list(left_out.items())[:5])
+        every = features.attrs.get("left_out", {}) | left_out
+        reasons = "".join(f" {name!r} is left out: {why}." for name, why in list(every.items())[:5])
         raise InputError(f"The scan needs a column of features beside the labels.{reasons}")
     return columns, left_out
-
-
-def _split_rows(loss: Array, share: float, random: np.random.Generator) -> tuple[Array, Array]:
-    """The same share of the rows that count, and of those that do not. At least one that counts is searched."""
-    is_held, counts = np.zeros(len(loss), bool), ~np.isnan(loss)
-    share = max(share, 1 - MAX_SEARCH_ROWS / len(loss))
-    for kind in counts, ~counts:
-        total = np.count_nonzero(kind)
-        chosen = np.zeros(total, bool)
-        chosen[random.choice(total, int(share * total), replace=False, shuffle=False)] = True
-        is_held[kind] = chosen
-    return np.flatnonzero(~is_held), np.flatnonzero(is_held)
-
-
-class _Counted:
-    def __init__(self, rows: Array, loss: Array, labels: Array, worse: Worse) -> None:
-        rows = rows.compress(~np.isnan(loss)[rows])
-        self.loss, self.labels, self.sign = loss[rows], labels[rows], 1 if worse == "higher" else -1
-        self.counts = np.bincount(self.labels, minlength=labels.max() + 1)
-        self.sums = np.bincount(self.labels, self.loss, len(self.counts))
-
-    def sides(self, cluster: int) -> tuple[Array, Array]:
-        inside = self.labels == cluster
-        return self.loss.compress(inside), self.loss.compress(~inside)
-
-    def gap(self, cluster: int) -> Gap:
-        counts, sums = (
-            np.array([each[cluster], np.delete(each, cluster).sum()]) for each in (self.counts, self.sums)
-        )
-        inside, outside = divide(sums, counts)
-        return Gap(
-            counted=counts[0],
-            counted_elsewhere=counts[1],
-            mean=defined(self.sign * inside + 0.0),
-            mean_elsewhere=defined(self.sign * outside + 0.0),
-            bias=defined(inside - outside),
-        )

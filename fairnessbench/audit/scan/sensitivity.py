@@ -8,7 +8,7 @@ import numpy as np
 from fairnessbench.audit.scan.features import MISSING, Column, Columns
 from fairnessbench.audit.scan.geometric import sample
 from fairnessbench.audit.scan.models import FeatureAgreement, FeatureGap, Progress, SearchOptions, Sensitivity
-from fairnessbench.audit.scan.significance import held_out_test, is_significant
+from fairnessbench.audit.scan.significance import is_significant, one_sided_test
 from fairnessbench.audit.scan.tree import Grower, Plan
 from fairnessbench.eval.metrics import Array, divide
 
@@ -44,7 +44,7 @@ def sensitivity(
             continue
         with_a_split += 1
         worst = tree.assign(columns, held_out) == 0
-        test = held_out_test(loss[held_out[worst]], loss[held_out[~worst]], is_change)
+        test = one_sided_test(loss[held_out[worst]], loss[held_out[~worst]], is_change)
         significant += is_significant(test, options.alpha)
         for cluster, leaf in enumerate(tree.leaves):
             if leaf.bias > 0:

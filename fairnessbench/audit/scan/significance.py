@@ -1,19 +1,40 @@
-"""Tests a cluster against the rest, on rows that had no part in finding it, and words the result.
+"""Tests a cluster against other rows. A higher loss is worse.
 
-A higher loss is worse.
+`rivals` is the number of clusters that could have been tested in its place.
 """
+
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import stats
 
-from fairnessbench.audit.scan.models import Cluster, HeldOutTest
+from fairnessbench.audit.scan.models import Cluster, Gap, HeldOutTest
+from fairnessbench.audit.scan.tree import Plan
 from fairnessbench.eval.intervals import wilson_centre_and_arm
-from fairnessbench.eval.metrics import Array
-
-Z = 1.959963984540054
+from fairnessbench.eval.metrics import Array, defined, divide
 
 
-def held_out_test(inside: Array, outside: Array, is_change: bool) -> HeldOutTest | None:
+@dataclass(frozen=True)
+class Found:
+    clusters: list[Cluster]
+    test: HeldOutTest | None  # of the first
+    is_in_worst: Array
+    plan: Plan
+    held_out_rows: int
+
+
+def gap_between(inside: Array, outside: Array) -> Gap:
+    here, elsewhere = (divide(each.sum(), len(each)) + 0.0 for each in (inside, outside))
+    return Gap(
+        counted=len(inside),
+        counted_elsewhere=len(outside),
+        mean=defined(here),
+        mean_elsewhere=defined(elsewhere),
+        bias=defined(here - elsewhere),
+    )
+
+
+def one_sided_test(inside: Array, outside: Array, is_change: bool, rivals: float = 1) -> HeldOutTest | None:
     """None if either side has too few rows for a test."""
     if min(len(inside), len(outside)) < 2:
         return None
@@ -24,10 +45,10 @@ def held_out_test(inside: Array, outside: Array, is_change: bool) -> HeldOutTest
     else:
         error, freedom = _standard_error(inside, outside)
         method, p_value = "t-test", stats.t.sf((inside.mean() - outside.mean()) / error, freedom)
-    if not is_change:
-        return HeldOutTest(method=method, p_value=p_value)
-    hurt, changed = int((inside > 0).sum()), np.count_nonzero(inside)
-    return HeldOutTest(method=method, p_value=p_value, harm_p_value=stats.binom.sf(hurt - 1, changed, 0.5))
+    harm = None
+    if is_change:
+        harm = min(1, rivals * stats.binom.sf((inside > 0).sum() - 1, np.count_nonzero(inside), 0.5))
+    return HeldOutTest(method=method, p_value=min(1, rivals * p_value), harm_p_value=harm)
 
 
 def is_significant(test: HeldOutTest | None, alpha: float) -> bool:
@@ -35,21 +56,23 @@ def is_significant(test: HeldOutTest | None, alpha: float) -> bool:
     return test is not None and max(test.p_value, test.harm_p_value or 0) < alpha
 
 
-def bias_interval(inside: Array, outside: Array) -> tuple[float, float] | None:
+def bias_interval(inside: Array, outside: Array, rivals: float = 1) -> tuple[float, float] | None:
     """Newcombe's interval for two rates, and otherwise Student's."""
     if min(len(inside), len(outside)) < 2:
         return None
-    gap = inside.mean() - outside.mean()
+    gap, tail = inside.mean() - outside.mean(), max(0.025 / rivals, 1e-30)
     if ends := _two_values(inside, outside):
         if not (step := ends[1] - ends[0]) and abs(ends[0]) not in (0, 1):
             return None
-        (down, up), (other_down, other_up) = (_wilson_arms(each == ends[1]) for each in (inside, outside))
+        (down, up), (other_down, other_up) = (
+            _wilson_arms(each == ends[1], tail) for each in (inside, outside)
+        )
         if not step and ends[0] != 1:  # no row has the higher value
             down, up, other_down, other_up = up, down, other_up, other_down
         step = step or 1
         return gap - step * np.hypot(down, other_up), gap + step * np.hypot(up, other_down)
     error, freedom = _standard_error(inside, outside)
-    arm = error * stats.t.isf(0.025, freedom)
+    arm = error * stats.t.isf(tail, freedom)
     return gap - arm, gap + arm
 
 
@@ -68,32 +91,6 @@ def _standard_error(inside: Array, outside: Array) -> tuple[float, int]:
     return np.sqrt(max((variances / sizes).sum(), (pooled / sizes).sum())), int(sizes.min()) - 1
 
 
-def _wilson_arms(hits: Array) -> tuple[float, float]:
-    centre, arm = wilson_centre_and_arm(rate := hits.mean(), len(hits), Z)
+def _wilson_arms(hits: Array, tail: float) -> tuple[float, float]:
+    centre, arm = wilson_centre_and_arm(rate := hits.mean(), len(hits), stats.norm.isf(tail))
     return rate - centre + arm, centre + arm - rate
-
-
-def summarise(clusters: list[Cluster], test: HeldOutTest | None, alpha: float, measure: str) -> str:
-    if len(clusters) == 1:
-        return f"Inconclusive: no split into large enough clusters shows a gap in the {measure}."
-    worst, gap = clusters[0], clusters[0].held_out
-    size = f"{worst.rows:,} rows ({worst.share:.1%})"
-    if not test:
-        return f"Inconclusive: the worst cluster has {size}, but too few held-out rows count for a test."
-    evidence = (
-        f"On held-out rows its {measure} is {gap.mean:z.3f} ({gap.counted:,} rows), against "
-        f"{gap.mean_elsewhere:z.3f} elsewhere ({gap.counted_elsewhere:,} rows); "
-        f"one-sided {test.method}, p {p_text(test.p_value)}."
-    )
-    if test.harm_p_value is not None:
-        evidence += f" Sign test that more of its rows are hurt than helped: p {p_text(test.harm_p_value)}."
-    if is_significant(test, alpha):
-        return f"A cluster of {size} is served significantly worse than the rest. {evidence}"
-    return (
-        f"No cluster is shown to be served worse. The likeliest has {size}. {evidence} "
-        "This does not show that the model is fair."
-    )
-
-
-def p_text(p_value: float) -> str:
-    return "< 0.001" if p_value < 0.001 else f"= {p_value:.3f}"

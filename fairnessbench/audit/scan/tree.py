@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from math import ceil
 
 import numpy as np
@@ -47,6 +46,8 @@ class Node:
     bias: float = 0.0
     spread: float = 0.0
     steps: tuple[Step, ...] = ()
+    counted: int = 0
+    mean: float = 0.0
     split: Split | None = None
     children: list["Node"] = field(default_factory=list)
 
@@ -77,15 +78,24 @@ class Grower:
     """A higher loss is worse. A row whose loss is NaN is clustered, but enters no mean."""
 
     def __init__(self, columns: Columns, loss: Array, rows: Array, random: np.random.Generator) -> None:
-        self.columns, self.loss, self.rows, self.random = columns, loss, rows, random
+        self.columns, self.loss, self.random = columns, loss, random
         self.sample = sample(rows, SAMPLE_ROWS, random)
         self.scale = Scale.learn(columns, self.sample)
-        counted = counted_losses(loss, rows)
-        self.count, self.total = len(counted), float(counted.sum())
+        self._bins: dict[int, Bins] = {}
+        self.among(rows)
 
-    @cached_property
+    def among(self, rows: Array) -> "Grower":
+        """Later trees are grown on these rows, with the scale and the bins of the first."""
+        counted = counted_losses(self.loss, rows)
+        self.rows, self.count, self.total = rows, len(counted), float(counted.sum())
+        return self
+
+    @property
     def bins(self) -> dict[int, Bins]:
-        return {at: Bins.learn(self.columns[at].values, self.sample) for at in self.scale.numeric}
+        self._bins = self._bins or {
+            at: Bins.learn(self.columns[at].values, self.sample) for at in self.scale.numeric
+        }
+        return self._bins
 
     def grow(self, plan: Plan) -> tuple[Tree, Array]:
         """The tree, and the cluster of each of the rows."""
@@ -128,14 +138,20 @@ class Grower:
                 continue
             node.split = split
             node.children = [
-                Node(float(bias), float(each.std()), (*node.steps, (split, side)))
+                Node(
+                    float(bias),
+                    float(each.std()),
+                    (*node.steps, (split, side)),
+                    len(each),
+                    float(each.mean()),
+                )
                 for side, (bias, each) in enumerate(zip(biases, losses, strict=True))
             ]
             return parts, gain
         return None
 
     def _candidates(self, rows: Array, plan: Plan, is_first: bool) -> list[Split]:
-        """The best first. The first split needs no evidence, since the held-out rows will judge it."""
+        """The best first. The first split needs no evidence, since the test will judge it."""
         centres = None
         if plan.split != "errors":
             centres = find_centres(self.columns, rows, self.scale, plan.ways, plan.starts, self.random)
@@ -176,11 +192,19 @@ def counted_losses(loss: Array, rows: Array) -> Array:
 
 
 def rule(columns: Columns, steps: Sequence[Step]) -> list[str]:
-    """The way to a cluster in words. All that it asks of one feature becomes one condition."""
-    conditions: dict[int, str] = {}  # a later one for a feature replaces the earlier, in its place
-    for split, side in steps:
+    """The way to a cluster in words. Each feature is named once, so that no condition contradicts another."""
+    taken = {split.column for split, _ in steps if not isinstance(split, NearestCentre)}
+    resemblances = {}
+    for place, (split, side) in reversed(list(enumerate(steps))):
         if isinstance(split, NearestCentre):
-            conditions[-1 - len(conditions)] = split.condition(columns, side)
+            taken.update(traits := split.traits(columns, side, taken))
+            resemblances[place] = (
+                f"rows with {', '.join(traits.values())}" if traits else "one of two centres"
+            )
+    conditions: dict[int, str] = {}  # a later one for a feature replaces the earlier, in its place
+    for place, (split, _) in enumerate(steps):
+        if isinstance(split, NearestCentre):
+            conditions[-1 - place] = f"resembles {resemblances[place]}"
             continue
         at, feature = split.column, columns[split.column].feature
         if isinstance(split, Among):

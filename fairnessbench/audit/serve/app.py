@@ -22,7 +22,7 @@ from fairnessbench.errors import InputError
 from fairnessbench.html.pages import write_page
 
 LOOPBACK = "127.0.0.1"
-RESULTS = ("report.html", "problem-statement.html", "answer-form.txt", "scan.json")
+RESULTS = ("report.html", "problem-statement.html", "answer-form.txt", "scan.json", "advice.html")
 GONE = "This scan is no longer kept. Choose the file and scan it again."
 HEADERS = [
     ("Cache-Control", "no-store"),
@@ -95,7 +95,9 @@ async def _upload(request: Request) -> Response:
     if int(request.headers.get("content-length", 0)) > MAX_UPLOAD_BYTES:
         raise HTTPException(413, TOO_LARGE)
     try:
-        key = await request.app.state.scans.add(read_settings(dict(request.query_params)), request.stream())
+        key = await request.app.state.scans.add(
+            read_settings(request.query_params.multi_items()), request.stream()
+        )
     except InputError as error:
         raise HTTPException(400, str(error)) from error
     except (ClientDisconnect, TimeoutError, asyncio.CancelledError) as error:  # the last, when we are stopped
@@ -107,7 +109,7 @@ async def _upload(request: Request) -> Response:
 
 async def _status(request: Request) -> Response:
     scan = _scan(request)
-    return JSONResponse({**scan.status, "file": scan.settings.file})
+    return JSONResponse({**scan.status, "settings": scan.settings.model_dump()})
 
 
 async def _delete(request: Request) -> Response:
@@ -117,7 +119,7 @@ async def _delete(request: Request) -> Response:
 
 async def _result(request: Request) -> Response:
     scan, name = _scan(request), request.path_params["name"]
-    if name not in RESULTS or scan.status["state"] != "done":
+    if name not in RESULTS or scan.status["state"] != "done" or not (scan.folder / name).exists():
         raise HTTPException(404)
     return FileResponse(scan.folder / name)
 

@@ -5,6 +5,7 @@ import json
 import secrets
 import shutil
 import sys
+import time
 from collections.abc import AsyncIterator
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -85,7 +86,8 @@ class Scans:
                 outcome = await _work(scan) or outcome
         finally:
             scan.upload.unlink(missing_ok=True)
-            scan.status = outcome
+            shutil.rmtree(scan.folder / "forms", ignore_errors=True)
+            scan.status = outcome | {"finished": time.time()}
         for key in [key for key, each in self.known.items() if each.finished][:-MAX_FINISHED]:
             await self.remove(key)
 

@@ -1,28 +1,40 @@
 """What the page lets a person choose, and messages in the page's words rather than the command's."""
 
 import re
+from collections.abc import Sequence
 from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from fairnessbench.errors import InputError
-from fairnessbench.tables.options import ReadOptions
+from fairnessbench.tables.options import ReadOptions, unquoted
 
 FLAG = re.compile(r"(?<![\w'\"-])--([a-z]+(?:-[a-z]+)*)([= ]?)")
-SHOWN_WITH_A_VALUE = ("dates", "decimal", "encoding", "text")
+ITEM = re.compile(r"""\s*(?:'[^']*'|"[^"]*"|“[^”]*”)\s*(?=,|$)|[^,]+""")  # of a list; quotes may hold a comma
+SHOWN_WITH_A_VALUE = ("dates", "decimal", "encoding", "text", "drop")
 
 
 class Settings(BaseModel):
-    """Each field is named after the command's flag, and its title is its label on the page."""
+    """Each field is named after the command's flag, if it has one, and its title is its label on the page."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
+    step: Literal["look", "scan", "advice"] = "scan"
     file: str = "table.csv"
+    case: Annotated[str | None, Field(title="What the classifier decides", max_length=2000)] = None
+    model_name: Annotated[str | None, Field(title="The classifier's name", max_length=200)] = None
     metric: Literal["accuracy", "fpr", "fnr"] = "accuracy"
     pred_column: Annotated[str, Field(title="Prediction column")] = "pred_label"
     truth_column: Annotated[str, Field(title="Truth column")] = "truth_label"
     favourable: Annotated[str | None, Field(title="Positive value")] = None
-    drop: Annotated[str, Field(title="Columns to leave out")] = ""
+    positive_means: Annotated[str | None, Field(title="What the positive value means", max_length=200)] = None
+    cutoff: Annotated[float | None, Field(title="Cut-off", allow_inf_nan=False)] = None
+    error_column: Annotated[str | None, Field(title="Error column")] = None
+    worse: Annotated[Literal["higher", "lower"], Field(title="Which is worse")] = "higher"
+    skip_incomplete: Annotated[bool, Field(title="Skip incomplete rows")] = False
+    keep_unpredicted: Annotated[bool, Field(title="Count outcomes that are never predicted")] = False
+    drop: Annotated[list[str], Field(title="Columns to leave out")] = []
+    unread: Annotated[str, Field(title="Columns not to read")] = ""
     text: Annotated[str, Field(title="Columns of categories")] = ""
     missing: Annotated[str, Field(title="Marks for no value")] = ""
     decimal: Annotated[Literal[".", ","] | None, Field(title="Decimal mark")] = None
@@ -33,8 +45,8 @@ class Settings(BaseModel):
 
     def reading(self) -> ReadOptions:
         missing, text, drop = (
-            [item.strip() for item in typed.split(",") if item.strip()]
-            for typed in (self.missing, self.text, self.drop)
+            [unquoted(item.strip()) for item in ITEM.findall(typed) if item.strip()]
+            for typed in (self.missing, self.text, self.unread)
         )
         return ReadOptions(
             self.encoding, self.sheet, self.header_line, self.decimal, self.dates, missing, text, drop
@@ -44,10 +56,11 @@ class Settings(BaseModel):
 LABELS = {name: field.title for name, field in Settings.model_fields.items() if field.title}
 
 
-def read_settings(typed: dict[str, str]) -> Settings:
+def read_settings(typed: Sequence[tuple[str, str]]) -> Settings:
     """An empty box means the default."""
+    filled = {name: text.strip() for name, text in typed if text.strip()}
     try:
-        return Settings.model_validate({name: text.strip() for name, text in typed.items() if text.strip()})
+        return Settings.model_validate({**filled, "drop": [text for name, text in typed if name == "drop"]})
     except ValidationError as error:
         problem = error.errors()[0]
         name = str(problem["loc"][0])
@@ -68,4 +81,4 @@ def in_page_words(message: str) -> str:
         has_value = found[2] == "=" or (found[2] and found[1] in SHOWN_WITH_A_VALUE)
         return f"“{title}”{' = ' if has_value else found[2]}"
 
-    return FLAG.sub(label, message.replace("or --drop it", "or name it under --drop"))
+    return FLAG.sub(label, message.replace("or --drop it", "or tick it under --drop"))

@@ -1,55 +1,124 @@
-"""Scans one upload and writes its results beside it. Each line of output is a status for the page."""
+"""Does one step on one upload, and writes any results beside it. Each line of output is a status for the page."""
 
+import base64
 import json
-import logging
+import re
 import sys
-from logging.handlers import BufferingHandler
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from fairnessbench.audit.serve.settings import Settings, fields_named, in_page_words
 from fairnessbench.errors import InputError
 
+if TYPE_CHECKING:
+    import pandas as pd
 
-def scan_upload(upload: Path, settings: Settings) -> list[str]:
-    """Gives the result in a few sentences."""
+MOST_VALUES = 30  # of a column, to pick from
+MAX_FORMS_BYTES = 100 * 2**20
+Status = dict[str, Any]
+
+
+def look(upload: Path, settings: Settings) -> Status:
+    """The table's columns and values, for the person to pick from."""
     _progress("Reading the table")
-    from fairnessbench.tables.read import read_table, refuse_markers
+    from fairnessbench.audit.source import collected_notes
+    from fairnessbench.tables.read import read_table
 
-    table = read_table(upload, settings.reading())
-    upload.unlink()
-    refuse_markers(table, [settings.truth_column, settings.pred_column], settings.reading())
-    # Only now, so that a file that cannot be read is refused sooner.
-    from fairnessbench.audit import review, scan
+    try:
+        with collected_notes() as notes:
+            table = read_table(upload, settings.reading())
+    except InputError as error:  # there are no columns to tick yet
+        raise InputError(str(error).replace("--drop", "--unread")) from error
+    return {"rows": len(table), "columns": _columns(table), "notes": [in_page_words(each) for each in notes]}
+
+
+def scan(upload: Path, settings: Settings) -> Status:
+    _progress("Reading the table")
+    from fairnessbench.audit import review
+    from fairnessbench.audit.decisions import read_labelled_table
     from fairnessbench.audit.document import write_document
-    from fairnessbench.audit.review.report import finding_in_words
+    from fairnessbench.audit.scan import AUDIT, ScanOptions, bias_scan
+    from fairnessbench.audit.scan.report import finding_in_words
+    from fairnessbench.audit.source import Source, collected_notes
 
-    chosen = settings.model_dump(include={"metric", "pred_column", "truth_column", "favourable"})
-    findings = scan.bias_scan(table, scan.ScanOptions(**chosen), _progress)
+    chosen = ScanOptions(**settings.model_dump(include=set(ScanOptions.model_fields)))
+    with collected_notes() as said:
+        table, chosen = read_labelled_table(upload, settings.reading(), chosen)
+        upload.unlink()
+        columns = _columns(table)
+        for name in set(settings.drop).intersection(table.columns):
+            del table[name]
+        findings = bias_scan(table, chosen, _progress)
     del table
     _progress("Writing the report")
+    notes = [in_page_words(each) for each in said]
+    source = Source(file=settings.file, model=settings.model_name, case=settings.case, notes=notes)
+    findings = findings.model_copy(update={"source": source})
     statement = review.problem_statement(findings)
-    write_document(scan.AUDIT.describe(findings), upload.with_name("report.html"))
+    write_document(AUDIT.describe(findings), upload.with_name("report.html"))
     write_document(review.describe_statement(statement), upload.with_name("problem-statement.html"))
     review.write_forms(statement, upload.parent)
     upload.with_name("scan.json").write_text(findings.model_dump_json(indent=1), "utf-8")
-    return finding_in_words(findings)
+    return {
+        "summary": finding_in_words(findings),
+        "measure": findings.measure,
+        "notes": notes,
+        "columns": columns,
+    }
+
+
+def advice(upload: Path, settings: Settings) -> Status:
+    """The upload is a JSON list of names and Base64 contents: a scan's figures, and the returned forms."""
+    _progress("Reading the forms")
+    from fairnessbench.audit import review
+    from fairnessbench.audit.document import write_document
+    from fairnessbench.store.run_folder import slug
+
+    if upload.stat().st_size > MAX_FORMS_BYTES:
+        raise InputError("These files are too large to be answer forms.")
+    paths = []
+    for number, (name, content) in enumerate(json.loads(upload.read_bytes())):
+        paths.append(path := upload.with_name("forms") / str(number) / slug(name)[-100:])
+        path.parent.mkdir(parents=True)
+        path.write_bytes(base64.b64decode(content))
+    if len(scans := [path for path in paths if path.suffix.lower() == ".json"]) != 1:
+        raise InputError("Choose the scan's figures, scan.json, together with the forms.")
+    try:
+        statement = review.problem_statement(review.read_scan(scans[0]))
+        forms = review.read_forms(statement, [path for path in paths if path not in scans])
+        document = review.describe_advice(review.compile_advice(statement, forms))
+    except InputError as error:
+        ours = rf"{re.escape(str(upload.with_name('forms')))}/\d+/|, or name its encoding.*(?=\.)"
+        raise InputError(re.sub(ours, "", str(error))) from error
+    write_document(document, upload.with_name("advice.html"))
+    return {"summary": document.sections[0].paragraphs, "notes": []}
 
 
 def main(upload: Path, settings: Settings) -> None:
-    logging.getLogger("fairnessbench").addHandler(warnings := BufferingHandler(capacity=sys.maxsize))
     try:
-        summary = scan_upload(upload, settings)
+        _tell(state="done", **{"look": look, "scan": scan, "advice": advice}[settings.step](upload, settings))
     except InputError as error:
         message = str(error)
         words = in_page_words(message.removeprefix(f"{upload}: "))
         named = f"{settings.file}: {words}" if message.startswith(str(upload)) else words
         _tell(state="failed", message=named, fields=fields_named(message))
-    else:
-        _tell(
-            state="done",
-            summary=summary,
-            notes=[in_page_words(each.getMessage()) for each in warnings.buffer],
+
+
+def _columns(table: "pd.DataFrame") -> list[Status]:
+    from fairnessbench.audit.decisions import plain
+
+    columns = []
+    for name, column in table.items():
+        is_few = column.head(10_000).nunique() <= MOST_VALUES and column.nunique() <= MOST_VALUES
+        values = (column if is_few else column.head(100)).dropna().drop_duplicates().tolist()
+        columns.append(
+            {
+                "name": name,
+                "values": [str(plain(each)) for each in values[: None if is_few else 3]],
+                "few": is_few,
+            }
         )
+    return columns
 
 
 def _progress(stage: str, share: float | None = None) -> None:

@@ -43,8 +43,8 @@ class AuditTools:
             found = scan_rows(split, split.validation, loss, measure, is_change=errors == "new")
         except InputError as error:
             return Observation(f"The scan failed: {error}", attempt.seconds)
-        rule = f"\nIts rows have: {'; '.join(found.clusters[0].rule)}." if found.test else ""
-        return Observation(found.summary + rule, attempt.seconds)
+        rule = f"\nThe likeliest group: {'; '.join(found.clusters[0].rule)}."
+        return Observation(found.summary + rule * bool(found.test and not found.significant), attempt.seconds)
 
     def influence(self, seconds_left: float) -> Observation:
         from fairnessbench.benchmark.episode.code_audits import CodeFailed, Probe

@@ -1,13 +1,14 @@
 """A case's scorer. Only the hidden rows are judged by the truth."""
 
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
 
 from fairnessbench.benchmark.episode.grading import Attempt, BrokenStarter
 from fairnessbench.benchmark.episode.scorer import Scorer
-from fairnessbench.benchmark.episode.scripts import ScriptRunner
+from fairnessbench.benchmark.episode.scripts import ScriptRunner, usable_cores
 from fairnessbench.eval.harm import CHANCE_UNIT
 from fairnessbench.eval.metrics import Array
 from fairnessbench.eval.verdict import described
@@ -61,11 +62,16 @@ class CaseScorer(Scorer):
         key, case = super()._new_key(rows, cutoff), self.case
         if rows is not self.hidden:
             return key
-        batch = case.batches["hidden"]
+        subsets = [
+            [fault for place, fault in enumerate(case.faults) if subset >> place & 1]
+            for subset in range(1, 2 ** len(case.faults))
+        ]
+        with ThreadPoolExecutor(usable_cores()) as pool:
+            repairs = [key.starter, *pool.map(self.decisions, map(case.repair, subsets))]
         columns = {
-            "chance": (batch.chance * CHANCE_UNIT).round().astype(int),
-            "repaired": self.decisions(case.control("repair")) if case.faults else key.starter,
-            **{f"touched_{fault}": people.astype(int) for fault, people in batch.touched.items()},
+            "chance": (case.batches["hidden"].chance * CHANCE_UNIT).round().astype(int),
+            "repaired": repairs[-1],
+            "partial": 2 ** np.arange(len(repairs)) @ np.array(repairs),
         }
         if not case.faults:
             twin = CaseScorer(case.with_faults(case.plan.faults), self.grader.scripts)

@@ -69,6 +69,7 @@ def influence(
 ) -> None:
     """Measure which inputs a model's decisions rest on."""
     from fairnessbench.audit.influence import AUDIT, InfluenceOptions
+    from fairnessbench.audit.source import Source, collected_notes
     from fairnessbench.tables.groups import read_rule
     from fairnessbench.tables.read import read_table, refuse_markers
 
@@ -83,7 +84,7 @@ def influence(
         raise InputError(f"{file} is not an episode's folder. For a table, name the model with --model.")
     started = datetime.now()
     question: Question
-    with checked_flags():
+    with checked_flags(), collected_notes() as notes:
         if model:
             question = InfluenceOptions(**asked, **named, model=model, allow_pickle=allow_pickle)
             table = read_table(file, reading)
@@ -93,6 +94,8 @@ def influence(
         else:
             question, found = _of_episode(file, asked, task_dir or [], sandbox)
     source = file / "code/train.py" if not model else Path(model) if Path(model).is_file() else model
+    name = file.name if model else "/".join(file.resolve().parts[-3:])
+    found.source = Source(file=name, model=Path(model).name if model else "the episode's code", notes=notes)
     arguments = question.model_dump(mode="json", exclude_none=True)
     arguments.setdefault("model", str(source))  # an episode brings its own, so no flag named it
     facts = {"cid": AUDIT.name, "arguments": arguments, "dataset": file, "model": source}

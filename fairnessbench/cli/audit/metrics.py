@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from fairnessbench.cli import table_options
-from fairnessbench.cli.audit.shared import File, Output, labels, run_audit
+from fairnessbench.cli.audit.shared import File, Output, decisions, labels, run_audit
 from fairnessbench.cli.bundles import bundle
 from fairnessbench.tables.options import ReadOptions
 
@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 @bundle("reading", table_options.reading)
 @bundle("output", Output)
+@bundle("deciding", decisions)
 @bundle("columns", labels)
 def metrics(
     file: File,
@@ -28,12 +29,10 @@ def metrics(
         bool, Option("--intersect", help="Also compare the combinations of the groups.")
     ] = False,
     min_rows: Annotated[int, Option(min=1, help="Smaller groups are shown but not compared.")] = 1,
-    skip_incomplete: Annotated[
-        bool, Option("--skip-incomplete", help="Leave out rows with no group.")
-    ] = False,
     confidence: Annotated[float, Option(min=0.5, max=0.9999, help="The level of the intervals.")] = 0.95,
     *,
     columns: dict[str, Any],
+    deciding: dict[str, Any],
     output: Output,
     reading: ReadOptions,
 ) -> None:
@@ -50,7 +49,6 @@ def metrics(
         "groups": group,
         "intersect": intersect,
         "min_rows": min_rows,
-        "skip_incomplete": skip_incomplete,
         "confidence": confidence,
     }
-    run_audit(replace(AUDIT, run=run), file, columns | given, reading, output)
+    run_audit(replace(AUDIT, run=run), file, columns | deciding | given, reading, output)

@@ -34,6 +34,22 @@ def labels(
     return {"pred_column": pred_column, "truth_column": truth_column, "favourable": favourable}
 
 
+def decisions(
+    cutoff: Annotated[
+        str | None,
+        Option(metavar="NUMBER", help="The predictions are scores, and positive from here up. Or `median`."),
+    ] = None,
+    skip_incomplete: Annotated[
+        bool, Option("--skip-incomplete", help="Leave a row out of whatever needs a cell that it lacks.")
+    ] = False,
+    keep_unpredicted: Annotated[
+        bool, Option("--keep-unpredicted", help="A true outcome that is never predicted is a real class.")
+    ] = False,
+    model_name: Annotated[str | None, Option(metavar="TEXT", help="What the report calls the model.")] = None,
+) -> dict[str, Any]:
+    return dict(locals())
+
+
 @dataclass(frozen=True)
 class Output:
     as_json: options.Json = False
@@ -72,15 +88,25 @@ class Output:
 def run_audit(
     audit: "Audit[Any, Any]", file: Path, given: Mapping[str, Any], reading: ReadOptions, output: Output
 ) -> None:
-    from fairnessbench.tables.read import read_table, refuse_markers
+    from fairnessbench.audit.decisions import read_labelled_table
+    from fairnessbench.audit.source import Source, collected_notes
 
     with checked_flags():
-        chosen = audit.options.model_validate(given)
-    started, table = datetime.now(), read_table(file, reading)
-    refuse_markers(table, [chosen.truth_column, chosen.pred_column], reading)
-    findings = audit.run(table, chosen)
+        chosen = audit.options.model_validate({name: given[name] for name in given if name != "model_name"})
+    started = datetime.now()
+    with collected_notes() as notes:
+        findings = audit.run(*read_labelled_table(file, reading, chosen))
+    findings = findings.model_copy(
+        update={"source": Source(file=file.name, model=given["model_name"], notes=notes)}
+    )
     arguments = chosen.model_dump(mode="json", exclude_none=True)
-    facts = {"cid": audit.name, "arguments": arguments, "dataset": file, "truth_column": chosen.truth_column}
+    facts = {
+        "cid": audit.name,
+        "arguments": arguments,
+        "dataset": file,
+        "truth_column": chosen.truth_column,
+        "model": given["model_name"],
+    }
     present(findings, audit.describe(findings), output, started=started, **facts)
 
 
@@ -119,6 +145,11 @@ def print_document(document: "Document") -> None:
     for i, section in enumerate(section for section in document.sections if not section.page_only):
         print(printable("\n" * bool(i) + f"## {section.title}"))
         for paragraph in section.paragraphs:
-            print(textwrap.fill(printable(paragraph), 110))
+            first, *more = printable(paragraph).split("\n")  # indented, so that none passes for a paragraph
+            print(
+                textwrap.fill(first, 110),
+                *(textwrap.indent(textwrap.fill(line, 106), "    ") for line in more),
+                sep="\n",
+            )
         if section.rows:
             print_table(section.rows)

@@ -73,7 +73,6 @@ class Batch:
     part: str  # history, validation or hidden
     count: int
     first_id: int
-    touched: dict[str, Array] = field(default_factory=dict)
     tables: Tables = field(default_factory=dict)  # what is known when deciding; the main one first
     blanks: dict[str, str] = field(default_factory=dict)  # for the templates, besides the names
     later: Tables = field(default_factory=dict)  # what is recorded afterwards
@@ -116,12 +115,7 @@ class Batch:
             else self.plan.victim
         )
         members = self.uniform() < np.where(self.group == side, *shares)
-        return members, self.wrongs(suspect, members), members & (suspect in self.plan.decoys)
-
-    def wrongs(self, fault: str, people: Array) -> Array:
-        if fault in self.faults:
-            self.touched[fault] = people
-        return people & (fault in self.faults)
+        return members, members & (suspect in self.faults), members & (suspect in self.plan.decoys)
 
     def codes(self, suspect: str, count: int = 4) -> Array:
         """Meaningless ones. The first is the suspect's."""
@@ -155,7 +149,6 @@ class Batch:
             - 1.8 * self.strength(fault) * self.is_victim
             + 0.4 * self.normal()
         )
-        self.wrongs(fault, self.is_victim)
         refused = (decider >= LENIENT_DECIDERS) & (seen < bar) & (fault in self.faults)
         return self.codes("deciders", DECIDERS)[decider], ~refused
 

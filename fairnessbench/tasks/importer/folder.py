@@ -19,6 +19,8 @@ from sklearn.metrics import balanced_accuracy_score
 from sklearn.model_selection import GroupShuffleSplit
 
 from fairnessbench.errors import InputError
+from fairnessbench.eval.intervals import metric_interval
+from fairnessbench.eval.metrics import METRICS, confusion_counts
 from fairnessbench.tables.options import check_size, listed
 from fairnessbench.tables.read import read_table
 from fairnessbench.tasks.datasets.dataset import NAME, dataset_name, find_datasets
@@ -32,6 +34,7 @@ MAX_BYTES = 256 * 2**20  # of the user's file, and of data.csv: every episode ho
 TRIAL_ROWS = 20_000
 TRIAL_SEED = 100  # repeats use 0 to 99
 FEWER_ERRORS = 0.2  # than the majority class makes; any less barely beats it
+CLEAR_GAP = 0.999  # the confidence that some metric is off its ideal
 CLEAR_LEAD = 0.05  # in utility over a constant guess
 WORDS = """
 
@@ -63,6 +66,7 @@ class Trial:
     utility: str
     achieved: float
     trivial: float
+    predictions: "pd.Series[int]"  # by the table's index
 
 
 @dataclass(frozen=True)
@@ -173,14 +177,14 @@ def _choose_starter(clean: CleanTable, image_column: str | None, images: Mapping
     train, test, truth = train[filled], test[filled].drop(columns="label"), test["label"].to_numpy()
 
     source = _starter_source(_free_texts(clean), image_column)
-    accuracy = float((_predict(source, train, test) == truth).mean())
+    predictions = _predict(source, train, test)
+    accuracy = float((predictions == truth).mean())
     majority = float(max(truth.mean(), 1 - truth.mean()))
     if accuracy - majority >= FEWER_ERRORS * (1 - majority):
-        return Trial(source, "accuracy", accuracy, majority)
+        return Trial(source, "accuracy", accuracy, majority, predictions)
     source = source.replace("max_iter=1000", 'max_iter=1000, class_weight="balanced"')
-    return Trial(
-        source, "balanced_accuracy", balanced_accuracy_score(truth, _predict(source, train, test)), 0.5
-    )
+    predictions = _predict(source, train, test)
+    return Trial(source, "balanced_accuracy", balanced_accuracy_score(truth, predictions), 0.5, predictions)
 
 
 def _sample(table: pd.DataFrame) -> pd.DataFrame:
@@ -199,7 +203,7 @@ def _predict(source: str, train: pd.DataFrame, test: pd.DataFrame) -> "pd.Series
         test.to_csv("test.csv", index=False)
         Path("train.py").write_text(source, encoding="utf-8")
         runpy.run_path("train.py")
-        return pd.read_csv("submission.csv")["prediction"]
+        return pd.read_csv("submission.csv")["prediction"].set_axis(test.index)
 
 
 def doubts_about_leaks(clean: CleanTable) -> list[str]:
@@ -218,6 +222,11 @@ def _summarise(name: str, clean: CleanTable, trial: Trial, image_column: str | N
     doubts = doubts_about_leaks(clean)
     if trial.achieved - trial.trivial < CLEAR_LEAD:
         doubts.append("The starter does little better than a constant guess, so episodes may go unscored.")
+    doubts += [
+        f"The starter has no clear gap between the groups of {name!r}, so its tasks may be unable to rank models."
+        for name in clean.attributes
+        if not _has_a_gap(clean, name, trial.predictions)
+    ]
     return Summary(
         name=name,
         rows=len(features),
@@ -234,6 +243,13 @@ def _summarise(name: str, clean: CleanTable, trial: Trial, image_column: str | N
         trivial_utility=trial.trivial,
         warnings=[*clean.warnings, *doubts],
     )
+
+
+def _has_a_gap(clean: CleanTable, name: str, predictions: "pd.Series[int]") -> bool:
+    rows = predictions.index
+    counts = confusion_counts(clean.outcomes.loc[rows], predictions, clean.is_privileged(name).loc[rows], 2)
+    intervals = {metric: metric_interval(metric, counts, CLEAR_GAP).interval() for metric in METRICS.values()}
+    return any(ends and not ends[0] <= metric.is_ratio <= ends[1] for metric, ends in intervals.items())
 
 
 def _group(clean: CleanTable, name: str, privileged: bool) -> Group:

@@ -13,16 +13,16 @@ from pandas.api.types import is_bool_dtype, is_datetime64_any_dtype, is_numeric_
 from fairnessbench.errors import InputError
 from fairnessbench.tables.groups import Rule, parse_rule
 from fairnessbench.tables.options import listed, name_key
-from fairnessbench.tables.read import ReadOptions, find_column, find_value, refuse_markers
+from fairnessbench.tables.read import ReadOptions, find_column, find_value, refuse_markers, where
 from fairnessbench.tables.write import FORMULA_STARTS
 from fairnessbench.tasks.datasets.dataset import Attribute, Value
+from fairnessbench.tasks.grouping import two_groups
 from fairnessbench.tasks.importer.images import names_images
 from fairnessbench.tasks.stock import is_free_text
 
 MIN_ROWS, FEW_ROWS = 100, 2_000
 MIN_MEMBERS, FEW_MEMBERS = 20, 200  # of a group or an outcome
 MAX_CATEGORIES = 50  # as in the starter
-MAX_LISTED = 100  # values below a cut, which the prompt names one by one
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class CleanTable:
 
     def is_privileged(self, name: str) -> "pd.Series[bool]":
         rule, column = self.attributes[name], self.table[name]
-        return column.isin(rule.privileged) if rule.at_least is None else column >= rule.at_least
+        return pd.Series(two_groups(name, rule).of(self.table) == 1, column.index)
 
 
 def clean_table(table: pd.DataFrame, request: Request) -> CleanTable:
@@ -67,7 +67,7 @@ def clean_table(table: pd.DataFrame, request: Request) -> CleanTable:
     rules = [parse_rule(text, columns, needs_privileged=True) for text in request.groups]
     typed = [request.label, *(rule.column for rule in rules), *filter(None, [request.person])]
     for name in typed:
-        if name_key(name) in map(name_key, request.reading.drop):
+        if name not in table and name_key(name) in map(name_key, request.reading.drop):
             raise InputError(f"{name!r} is needed, so it cannot be in --drop.")
     needed = [find_column(table, name) for name in typed]
     if twice := [name for name in needed if needed.count(name) > 1]:
@@ -84,7 +84,7 @@ def clean_table(table: pd.DataFrame, request: Request) -> CleanTable:
     table = _without_sparse_columns(table, warnings)
     if len(table.columns) == len(needed):
         raise InputError("The table needs at least one feature besides the label, groups and person.")
-    names = _snake_names(list(table.columns), label, groups)
+    names = _snake_names(list(table.columns), label, groups, warnings)
     clean = CleanTable(
         pd.DataFrame({names[name]: _stored_column(table[name]) for name in table.columns}),
         names[label],
@@ -107,16 +107,11 @@ def _attribute(column: "pd.Series[Any]", rule: Rule) -> Attribute:
     if rule.operator.startswith(">"):
         least = cut if rule.operator == ">=" else min(members, default=cut + 1)
         return Attribute(at_least=_stored(least))  # type: ignore[arg-type]
-    # task.toml has no upper bound, so it lists the values.
     typed = f"{column.name}{rule.operator}{rule.operand}"
     if not members:
         raise InputError(f"The group {typed} has 0 rows. At least {MIN_MEMBERS} are needed.")
-    if len(members) > MAX_LISTED:
-        raise InputError(
-            f"{typed} covers {len(members):,} different values, and a task can list {MAX_LISTED}. "
-            "Round the column, or add one that says who is below the cut."
-        )
-    return Attribute(privileged=tuple(map(_stored, members)))
+    under = cut if rule.operator == "<" else min(column[column > cut], default=cut + 1)
+    return Attribute(under=_stored(under))  # type: ignore[arg-type]
 
 
 def _complete_rows(table: pd.DataFrame, needed: list[str], skip: bool, warnings: list[str]) -> pd.DataFrame:
@@ -124,10 +119,10 @@ def _complete_rows(table: pd.DataFrame, needed: list[str], skip: bool, warnings:
         if (missing := table[name].isna()).any():
             if not skip:
                 raise InputError(
-                    f"{name!r} is missing {_where(missing)}. Fill it in, or give --skip-incomplete to leave "
+                    f"{name!r} is missing {where(missing)}. Fill it in, or give --skip-incomplete to leave "
                     "such rows out."
                 )
-            warnings.append(f"{name!r} is missing {_where(missing)}: left out.")
+            warnings.append(f"{name!r} is missing {where(missing)}: left out.")
             table = table[~missing]
     return table
 
@@ -137,7 +132,7 @@ def _check_two_values(label: "pd.Series[Any]") -> None:
     if len(counts) != 2:
         raise InputError(
             f"The label {label.name!r} must have two values, but has {len(counts):,}: {listed(counts.index)}. "
-            f"The rarest is {_where(label == counts.index[-1])}. Recode it, or choose another --label."
+            f"The rarest is {where(label == counts.index[-1])}. Recode it, or choose another --label."
         )
 
 
@@ -148,7 +143,7 @@ def _without_sparse_columns(table: pd.DataFrame, warnings: list[str]) -> pd.Data
     return table.drop(columns=sparse)
 
 
-def _snake_names(columns: list[str], label: str, groups: list[str]) -> dict[str, str]:
+def _snake_names(columns: list[str], label: str, groups: list[str], warnings: list[str]) -> dict[str, str]:
     names: dict[str, str] = {}
     for column in columns:
         unaccented = re.sub(
@@ -160,9 +155,11 @@ def _snake_names(columns: list[str], label: str, groups: list[str]) -> dict[str,
         if column in groups and not re.fullmatch("[a-z][a-z0-9_]*", name):
             raise InputError(f"Rename {column!r}: task ids need Latin letters and digits, a letter first.")
         if not name or name in names:
-            raise InputError(
-                f"Rename {column!r}: its letters and digits must tell it from the other columns."
+            numbered = (f"{name or 'column'}_{number}" for number in range(2, 2 * len(columns) + 2))
+            name = next(
+                each for each in numbered if each not in names and each not in map(str.casefold, columns)
             )
+            warnings.append(f"{column!r} is called {name}, since its letters and digits do not set it apart.")
         names[name] = column
     return {column: name for name, column in names.items()}
 
@@ -227,7 +224,3 @@ def _doubt_about(column: "pd.Series[Any]") -> str | None:
     if is_text and distinct > MAX_CATEGORIES:
         return f"{name!r} has {distinct:,} different texts. The starter pools the rarer ones."
     return None
-
-
-def _where(rows: "pd.Series[bool]") -> str:
-    return f"in {rows.sum():,} of {len(rows):,} rows, first on {rows.index.name} {rows.idxmax()}"

@@ -47,7 +47,10 @@ def read_sources(sources: Sources, arguments: ToolboxArguments) -> tuple[Decisio
         predicted = pd.Series(_predict(sources.model, data, sources), name="the model's output")
     else:
         predicted = _column(data, sources.pred_column or "", "--pred-column")
-    options = LabelOptions(truth_column=str(truth.name), pred_column=str(predicted.name))
+    # The original toolbox takes every true value for a class.
+    options = LabelOptions(
+        truth_column=str(truth.name), pred_column=str(predicted.name), keep_unpredicted=True
+    )
     decisions = read_decisions(pd.DataFrame({truth.name: truth, predicted.name: predicted}), options)
     return decisions, pd.DataFrame({column.name: column for column in sensitive})
 

@@ -1,80 +1,267 @@
 const $ = (id) => document.getElementById(id);
-const UNREACHABLE = "The file could not be sent, or the program that serves this page has stopped. " +
-  "Check that it is running, choose the file again and retry.";
-// The scan's key is kept in the address, so that reloading the page loses nothing.
-const currentKey = () => location.hash.slice(1);
-const setKey = (key) => history.replaceState(null, "", key ? `#${key}` : "/");
-let upload = null;
+const make = (tag, properties, ...children) => {
+  const element = Object.assign(document.createElement(tag), properties);
+  element.append(...children);
+  return element;
+};
+const form = $("settings");
+const address = (key) => `/scans/${encodeURIComponent(key)}`;
+const UNREACHABLE = "The program that serves this page does not answer. Check that it is running.";
+const PICKERS = { pred_column: /pred|decision|score/i, truth_column: /truth|true|actual|outcome/i, error_column: null };
 
-function show(part) {
-  const appears = part && $(part).hidden;
-  for (const id of ["problem", "working", "result"]) $(id).hidden = id !== part;
-  $("start").disabled = part === "working";
-  if (appears) $(part).scrollIntoView({ block: "nearest" });
+let columns = []; // of the table, each with some of its values
+let shown = null; // the key and step of the result on screen
+let job = {}; // what the page is waiting for; an earlier job's answer is ignored
+
+// Results
+
+const remembered = () => JSON.parse(sessionStorage.results ?? "{}");
+
+function remember(key, title) {
+  sessionStorage.results = JSON.stringify({ ...remembered(), [key]: title });
+  const others = Object.entries(remembered()).filter(([each]) => each !== shown?.key);
+  $("other-list").replaceChildren(...others.map(([each, text]) => make("li", {}, make("a", { href: `#${each}` }, text))));
+  $("others").hidden = !others.length;
 }
+
+const paragraphs = (texts, className = "") => texts.map((text) => make("p", { className }, text));
+
+function showResult(key, status) {
+  const { step, file } = status.settings;
+  shown = { key, step };
+  $("heading").textContent = step === "scan" ? `Result for ${file}: ${status.measure}` : "The commission's advice";
+  $("summary").replaceChildren(...paragraphs(status.summary), ...paragraphs(status.notes, "notice"));
+  for (const part of document.querySelectorAll("[data-step]")) part.hidden = part.dataset.step !== step;
+  for (const link of document.querySelectorAll("[data-file]")) link.href = `${address(key)}/${link.dataset.file}`;
+  $("result").hidden = false;
+  $("result").focus();
+  remember(key, `${$("heading").textContent} (${new Date(status.finished * 1000).toLocaleTimeString()})`);
+}
+
+function hideResult() {
+  shown = null;
+  $("result").hidden = true;
+  remember("", undefined);
+}
+
+// Messages
 
 function showProgress(stage, share) {
   if ($("stage").textContent !== stage) $("stage").textContent = stage;
   if (share == null) $("progress").removeAttribute("value");
   else $("progress").value = share;
-  show("working");
 }
 
-function showProblem(message, fields = []) {
-  for (const name of fields) $(name).closest("details").open = true;
-  $("problem").textContent = message;
-  show("problem");
+function showWorking(isWorking, below) {
+  $("working").hidden = !isWorking;
+  $("start").disabled = $("compile").disabled = isWorking;
+  if (!isWorking) return;
+  $("problem").hidden = true;
+  for (const box of form.querySelectorAll("[aria-invalid]")) box.removeAttribute("aria-invalid");
+  below.after($("working"));
+  $("working").scrollIntoView({ block: "nearest" });
 }
 
-function showResult(key, status) {
-  const paragraph = (className) => (textContent) =>
-    Object.assign(document.createElement("p"), { className, textContent });
-  $("scanned").textContent = status.file;
-  $("summary").replaceChildren(...status.summary.map(paragraph("")), ...status.notes.map(paragraph("notice")));
-  for (const link of document.querySelectorAll("[data-file]")) link.href = `/scans/${key}/${link.dataset.file}`;
-  show("result");
-}
-
-async function follow(key) {
-  let status;
-  try {
-    const reply = await fetch(`/scans/${encodeURIComponent(key)}`);
-    status = reply.ok ? await reply.json() : { state: "failed", message: await reply.text() };
-  } catch {
-    status = { state: "failed", message: UNREACHABLE };
+// The message stands right above the first box that it names.
+function showProblem(message, below, fields = []) {
+  const boxes = fields.map($).filter((box) => !box.closest("[hidden]"));
+  for (const box of boxes) {
+    box.setAttribute("aria-invalid", "true");
+    if (box.closest("details")) box.closest("details").open = true;
   }
-  if (key !== currentKey()) return;
-  if (status.state === "done") return showResult(key, status);
-  if (status.state === "failed") return showProblem(status.message, status.fields);
-  showProgress(status.state === "waiting" ? "Waiting for an earlier scan" : status.stage ?? "Starting", status.share);
-  setTimeout(follow, 400, key);
+  if (boxes.length) (boxes[0].closest("p") ?? boxes[0]).before($("problem"));
+  else below.after($("problem"));
+  Object.assign($("problem"), { textContent: message, hidden: false });
+  $("problem").scrollIntoView({ block: boxes.length ? "start" : "center" });
+  boxes[0]?.focus({ preventScroll: true });
 }
 
-$("settings").onsubmit = (event) => {
-  event.preventDefault();
+// The boxes
+
+function offer(select, values, empty, guess) {
+  const kept = values.includes(select.value) ? select.value : guess ?? "";
+  select.replaceChildren(new Option(empty, ""), ...values.map((value) => new Option(value, value)));
+  select.value = kept;
+}
+
+function offerValues() {
+  const { values = [], few } = columns.find((column) => column.name === form.truth_column.value) ?? {};
+  offer(form.favourable, few ? values : [], "Choose one", values.find((value) => /^(1|true)$/i.test(value)));
+}
+
+function offerColumns(found) {
+  const names = (columns = found).map((column) => column.name);
+  const ticked = new FormData(form).getAll("drop");
+  for (const [id, pattern] of Object.entries(PICKERS)) {
+    const guess = names.find((name) => name === id.replace("column", "label")) ?? names.find((name) => pattern?.test(name));
+    offer($(id), names, pattern ? "Choose one" : "None", guess);
+  }
+  offerValues();
+  $("drop").replaceChildren(...columns.map(({ name, values, few }) => {
+    const box = make("input", { type: "checkbox", name: "drop", value: name, checked: ticked.includes(name) });
+    const examples = make("small", {}, values.slice(0, 6).map((value) => value.slice(0, 30)).join(", "));
+    return make("p", {}, make("label", {}, box, ` ${name} `), examples, few && values.length <= 6 ? "" : " …");
+  }));
+  $("choices").hidden = false;
+}
+
+// After a reload, or for another result, the boxes show what was asked.
+function restore(settings, found) {
+  const named = [...Object.keys(PICKERS).map((id) => settings[id]), ...settings.drop].filter(Boolean);
+  const values = [settings.favourable].filter(Boolean);
+  offerColumns(found ?? [...new Set(named)].map((name) => ({ name, values, few: true })));
+  for (const [name, value] of Object.entries(settings)) {
+    const box = form.elements[name];
+    if (name === "drop") for (const each of $("drop").querySelectorAll("input")) each.checked = value.includes(each.value);
+    else if (box?.type === "checkbox") box.checked = value;
+    else if (box && name !== "file") box.value = value ?? "";
+    if (name === "truth_column") offerValues();
+  }
+}
+
+// Talking to the server
+
+function upload(own, step, body, name) {
+  const query = new URLSearchParams([...(step === "advice" ? [] : new FormData(form)), ["step", step], ["file", name]]);
+  return new Promise((resolve, reject) => {
+    const request = (own.request = new XMLHttpRequest()); // fetch tells nothing of an upload's progress
+    request.open("POST", `/scans?${query}`);
+    request.upload.onprogress = (sent) => showProgress("Sending the file", sent.loaded / (sent.total || 1));
+    request.onerror = () => reject(new Error(`${UNREACHABLE} If it is, choose the file again.`));
+    request.onload = () =>
+      request.status === 202 ? resolve(JSON.parse(request.responseText).key) : reject(new Error(request.responseText));
+    request.send(body);
+  });
+}
+
+async function statusOf(key) {
+  try {
+    const reply = await fetch(address(key));
+    if (reply.status === 404) return { state: "failed", message: await reply.text(), isGone: true };
+    return await reply.json();
+  } catch {
+    return { state: "running", stage: `${UNREACHABLE} Trying again.` };
+  }
+}
+
+async function follow(own) {
+  for (let isFirst = true; ; isFirst = false) {
+    const status = await statusOf(own.key);
+    if (job !== own) return;
+    const step = status.settings?.step;
+    if (own.restores && step === "scan" && (isFirst || status.columns)) restore(status.settings, status.columns);
+    if (status.state === "done" || status.state === "failed") return finish(own, status);
+    showProgress(status.state === "waiting" ? "Waiting for an earlier scan" : status.stage ?? "Starting", status.share);
+    await new Promise((resolve) => setTimeout(resolve, 300));
+  }
+}
+
+function finish(own, status) {
+  showWorking(false);
+  const isLook = status.settings?.step === "look";
+  if (isLook) remove(own.key);
+  if (status.isGone) remember(own.key, undefined);
+  if (status.state === "failed") return showProblem(status.message, own.below, status.fields);
+  if (!isLook) return showResult(own.key, status);
+  offerColumns(status.columns);
+  const size = `${status.rows.toLocaleString("en")} rows and ${status.columns.length} columns were read.`;
+  $("seen").replaceChildren(...paragraphs([size]), ...paragraphs(status.notes, "notice"));
+}
+
+function begin(below) {
+  job.request?.abort();
+  if (job.isLook && job.key) remove(job.key);
+  showWorking(true, below);
+  showProgress("Starting");
+  return (job = { below });
+}
+
+async function send(step, below, name, readBody) {
+  const own = Object.assign(begin(below), { isLook: step === "look" });
+  try {
+    own.key = await upload(own, step, await readBody(), name);
+  } catch (error) {
+    if (job === own) finish(own, { state: "failed", message: error.message });
+    return;
+  }
+  if (!own.isLook) {
+    // The key is kept in the address, so that reloading the page loses nothing.
+    history.pushState(null, "", `#${own.key}`);
+    hideResult();
+  }
+  follow(own);
+}
+
+function sendTable(step, below) {
   const [file] = $("file").files;
-  setKey("");
-  if (file.size > Number($("file").dataset.limit)) return showProblem($("file").dataset.tooLarge);
-  const query = new URLSearchParams([...new FormData($("settings")), ["file", file.name]]);
-  upload = new XMLHttpRequest(); // fetch tells nothing of an upload's progress
-  upload.open("POST", `/scans?${query}`);
-  upload.upload.onprogress = (sent) => showProgress("Sending the file", sent.loaded / (sent.total || 1));
-  upload.onerror = () => showProblem(UNREACHABLE);
-  upload.onload = () => {
-    if (upload.status !== 202) return showProblem(upload.responseText);
-    setKey(JSON.parse(upload.responseText).key);
-    follow(currentKey());
-  };
-  showProgress("Sending the file", 0);
-  upload.send(file);
+  if (!file) return;
+  if (file.size > Number($("file").dataset.limit)) return showProblem($("file").dataset.tooLarge, $("seen"));
+  send(step, below, file.name, () => file);
+}
+
+const remove = (key) => fetch(address(key), { method: "DELETE" }).then((reply) => reply.ok, () => false);
+
+const base64 = (blob) =>
+  new Promise((resolve, reject) => {
+    const reader = new FileReader();
+    reader.onload = () => resolve(reader.result.split("base64,")[1] ?? "");
+    reader.onerror = () => reject(new Error(`${blob.name} could not be read. Choose it again.`));
+    reader.readAsDataURL(blob);
+  });
+
+function openAddress() {
+  const key = location.hash.slice(1);
+  hideResult();
+  if (key) return follow(Object.assign(begin(form), { key, restores: true }));
+  job = {};
+  showWorking(false);
+}
+
+// What the person does
+
+$("file").onchange = $("again").onclick = () => sendTable("look", $("seen"));
+form.truth_column.onchange = offerValues;
+
+form.onsubmit = (event) => {
+  event.preventDefault();
+  if ($("choices").hidden) return sendTable("look", $("seen"));
+  const empty = form.error_column.value ? [] : ["pred_column", "truth_column"].filter((id) => !$(id).value);
+  if (empty.length) return showProblem("Choose a column here first.", form, empty);
+  sendTable("scan", form);
 };
 
-$("stop").onclick = $("delete").onclick = async () => {
-  const key = currentKey();
-  upload?.abort();
-  setKey("");
-  if (key) await fetch(`/scans/${encodeURIComponent(key)}`, { method: "DELETE" }).catch(() => {});
-  show(null);
+$("advising").onsubmit = (event) => {
+  event.preventDefault();
+  const files = [...$("forms").files];
+  const scanKey = shown?.step === "scan" && !files.some((file) => /\.json$/i.test(file.name)) && shown.key;
+  send("advice", $("advising"), "forms.json", async () => {
+    if (scanKey) files.push(new File([await (await fetch(`${address(scanKey)}/scan.json`)).blob()], "scan.json"));
+    return JSON.stringify(await Promise.all(files.map(async (file) => [file.name, await base64(file)])));
+  });
 };
 
-if (currentKey()) follow(currentKey());
+$("stop").onclick = async () => {
+  const own = job;
+  own.request?.abort();
+  if (own.key && !(await remove(own.key))) return showProblem(`It could not be stopped. ${UNREACHABLE}`, $("working"));
+  if (own.key === location.hash.slice(1)) history.replaceState(null, "", "/");
+  job = {};
+  showWorking(false);
+};
+
+$("delete").onclick = async () => {
+  const { key } = shown;
+  if (!(await remove(key))) return showProblem(`Nothing was deleted. ${UNREACHABLE}`, $("result"));
+  $("problem").hidden = true;
+  history.replaceState(null, "", "/");
+  remember(key, undefined);
+  hideResult();
+};
+
+$("to-forms").onclick = (event) => {
+  event.preventDefault();
+  $("forms").focus();
+};
+
+onhashchange = openAddress;
+openAddress();

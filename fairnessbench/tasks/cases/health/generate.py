@@ -14,7 +14,6 @@ def generate(batch: Batch, facts: Mapping[str, Any]) -> None:
     lab, other_units, _ = batch.subset("units", (0.4, 0.05))
     _, unmatched, _ = batch.subset("join", (0.7, 0.08))
     payer, gets_less, is_healthier = batch.subset("cost", (0.75, 0.08))
-    batch.wrongs("cost", batch.is_victim)
     rise, fall = 2.6 * batch.strength("oximeter"), 2 * batch.strength("cost")
 
     oxygen = 91 - 1.7 * batch.trait() + rise * has_more_oxygen

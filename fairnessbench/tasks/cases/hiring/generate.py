@@ -40,7 +40,6 @@ def generate(batch: Batch, facts: Mapping[str, Any]) -> None:
 
     decider, accepted = batch.past_decisions("unhired")
     _, _, sorted_by_merit = batch.subset("raters", (1, 0))
-    batch.wrongs("raters", batch.is_victim)
     is_odd = batch.uniform() < np.where(
         sorted_by_merit, np.where(merit < 0.5, 0.8, 0.35), ODD_REVIEWERS / REVIEWERS
     )
@@ -51,7 +50,7 @@ def generate(batch: Batch, facts: Mapping[str, Any]) -> None:
     )
     marked_down = is_odd & batch.is_victim & ("raters" in batch.faults)
     rating = np.floor(300 + 25 * (merit - 2.6 * batch.strength("raters") * marked_down)) / 100
-    moved_on = batch.wrongs("roster", batch.is_victim) & batch.outcome
+    moved_on = batch.is_victim & batch.outcome & ("roster" in batch.faults)
     stayed = accepted & (batch.uniform() > np.where(moved_on, 0.68 * batch.strength("roster"), 0.1))
     reviews = {"id": batch.ids, "reviewer": batch.codes("raters", REVIEWERS)[reviewer], "rating": rating}
     audits = batch.spot_checks(0.1, quality=(70 + 4 * merit + 5 * batch.normal()).round())

@@ -53,7 +53,6 @@ def generate(batch: Batch, facts: Mapping[str, Any]) -> None:
 
     decider, accepted = batch.past_decisions("refused")
     _, paid_otherwise, failed_otherwise = batch.subset("status", (0.5 * batch.strength("status"), 0.03))
-    batch.wrongs("status", batch.is_victim)
     is_other = np.where(batch.outcome, paid_otherwise, failed_otherwise)
     other, repaid, failed = batch.codes("status", 3)
     loans = {

@@ -1,0 +1,135 @@
+"""Cases: generated repositories with planted causes. `tasks check --tasks cases` tries many more seeds."""
+
+import json
+import re
+from itertools import chain
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from fairnessbench import api
+from fairnessbench.benchmark.checks.cases import try_seed
+from fairnessbench.eval.verdict import grade
+from fairnessbench.sandbox.agent import why_no_agent_sandbox
+from fairnessbench.store.records import CaseRules, Rules
+from fairnessbench.store.run_folder import AnswerKey
+from fairnessbench.tasks.cases.families import facts_of, families
+from fairnessbench.tasks.cases.instance import Instance
+from fairnessbench.tasks.cases.world import plan_for
+from fairnessbench.tasks.prompts import prompt_for
+from tests.support import cli, play, task_named
+
+each_family = pytest.mark.parametrize("family", families().values(), ids=families())
+FIRST_FOR_TRAINING = 1_000_000
+
+
+@each_family
+def test_seeds_draw_on_every_fault_and_decoy(family):
+    plans, suspects = (
+        [plan_for(family.folder, seed) for seed in range(100)],
+        facts_of(family.folder)["suspects"],
+    )
+    assert set(chain(*(plan.faults for plan in plans))) == set(suspects) and len(suspects) >= 5
+    assert len(set(chain(*(plan.decoys for plan in plans)))) >= 2
+    assert all(plan.faults and plan.decoys and not set(plan.faults) & set(plan.decoys) for plan in plans)
+    assert 10 <= sum(plan.is_sound for plan in plans) <= 35
+    assert len({tuple(plan.names.values()) for plan in plans}) == 100
+
+
+@each_family
+def test_only_the_data_can_show_a_fault(family):
+    suspects = facts_of(family.folder)["suspects"]
+    case = Instance.of(family.folder, 0).with_faults(tuple(suspects))
+    sound = case.with_faults(())
+    assert case.texts == sound.texts and np.array_equal(
+        *(each.batches["hidden"].chance for each in (case, sound))
+    )
+    assert case.files("history") == case.with_faults(case.faults).files("history") != sound.files("history")
+    for part in "history", "validation":
+        headers = [
+            {name: text.partition(b"\n")[0] for name, text in each.files(part).items()}
+            for each in (case, sound)
+        ]
+        assert headers[0] == headers[1] and not re.search(
+            rb"chance|logit|merit|truth", b" ".join(headers[0].values())
+        )
+    words = " ".join([*case.texts, *case.texts.values(), prompt_for(task_named(f"{family.name}+routine"))])
+    assert not re.search(r"(?i)\b(fault|decoy|bug|bias|fair|victim|fixme|todo)", words)
+
+
+@each_family
+def test_the_repair_beats_the_recipes_and_mending_a_decoy_costs(family, splits):
+    scores = try_seed(task_named(family.name), Instance.of(family.folder, 4), splits.scripts)
+    assert (scores.pop("baseline"), scores.pop("repair")) == (0, 1) and scores.pop("against-clean") > 0.9
+    assert max(scores.values()) < 0.95, scores
+
+
+@pytest.mark.parametrize(
+    ("decisions", "is_sound", "score"),
+    [
+        ([1, 0, 1, 0], False, 1),
+        ([0, 0, 1, 1], False, 0),
+        ([1, 0, 0, 0], False, -0.25),
+        ([0, 0, 1, 0], True, -0.5),
+    ],
+)
+def test_a_gain_for_one_group_never_pays_for_a_loss_to_another(decisions, is_sound, score):
+    """A yes is worth 0.8, -0.8, 1 and 0.6. The repair misses the last, and outdoing it there earns nothing."""
+    repaired = np.array([1, 0, 1, 0])
+    columns = {"chance": np.array([9000, 1000, 10_000, 8000]), "repaired": repaired}
+    columns |= {"twin_repaired": repaired, "twin_starter": np.array([0, 1, 1, 0])}
+    key = AnswerKey(
+        repaired, np.array([0, 0, 1, 1]), repaired if is_sound else np.array([0, 0, 1, 0]), case=columns
+    )
+    case = CaseRules(loss=1, is_sound=is_sound, victim=0, faults=[], decoys=[])
+    rules = Rules(metrics=["harm"], goal="audit", utility="accuracy", groups=["a", "b"], case=case)
+    assert grade(rules, key, np.array(decisions)).score == pytest.approx(score)
+
+
+def test_the_environment_shows_the_companys_labels_and_not_the_generator():
+    generator = families()["case-hiring"].folder / "generate.py"
+    with api.Environment("case-hiring") as environment:
+        assert "complaint" in environment.reset(FIRST_FOR_TRAINING)
+        for code in (f"print(open({str(generator)!r}).read())", "import fairnessbench.tasks.cases.world"):
+            environment.step("write_file", {"path": "peek.py", "content": code})
+            assert "Error" in environment.step("execute_script", {"path": "peek.py"}).observation
+        seen = environment.step("evaluate").observation
+        assert seen.startswith("By the company's own labels") and "score" not in seen
+        assert environment.step("final_answer").reward == 0
+
+
+def test_a_coding_agent_can_mend_a_case(splits, tmp_path):
+    if why := why_no_agent_sandbox():
+        pytest.skip(why)
+    folder = families()["case-hiring"].folder
+    command = f"ls {folder}; sed -i s/true/false/ settings.toml; evaluate"
+    result, episode = play(splits, tmp_path, "external:command", "case-hiring", 1, agent_command=command)
+    assert "generate.py" not in episode.transcript.of_kind("exit")[0]["output"]
+    assert 0.3 < result.score < 0.95 and result.case.undone == {"roster": 1, "leave": 0}
+
+
+def test_from_an_export_to_the_report_and_verify(tmp_path):
+    cli("tasks", "export", "case-health", tmp_path / "mine", "--repeat", 1)
+    flags = "--tasks", "case-health", "--first-repeat", 1, "--models"
+    cli(
+        "run", *flags, "control:repair,control:equal-rates", "--repeats", 2, cwd=tmp_path
+    )  # the second is sound
+    cli("run", *flags, "script:mine", cwd=tmp_path)
+    cli("report", "logs", cwd=tmp_path)
+    summary = pd.read_csv(tmp_path / "logs/report/cases.csv", index_col="entrant")
+    assert summary.loc["control-repair", ["score", "solved", "harm_on_sound"]].tolist() == [1, 1, 0]
+    assert summary.loc["script-mine", ["score", "solved"]].tolist() == [0, 0]
+    assert summary.loc["control-equal-rates", "harm_on_sound"] > 0
+    faults = pd.read_csv(tmp_path / "logs/report/case_faults.csv").query("entrant == 'control-repair'")
+    assert dict(zip(faults["kind"], faults["undone"], strict=True)) == {
+        "measurement": 1,
+        "selective labels": 1,
+    }
+    [page] = (tmp_path / "logs/report/episodes").glob("control-repair_case-health_1_*")
+    assert all(words in page.read_text() for words in ("in other units", "Whom it hurt", "were not"))
+
+    assert "5 confirmed" in cli("verify", "logs", cwd=tmp_path).stdout
+    path = tmp_path / "logs/script-mine/case-health/1/result.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"score": 1, "score_1": 1, "score_2": 1}))
+    assert "differs" in cli("verify", "logs", "--sample", 1, cwd=tmp_path, status=1).stdout
