@@ -2,6 +2,7 @@
 
 import logging
 import shlex
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, TypeVar
@@ -21,6 +22,7 @@ log = logging.getLogger(__name__)
 MAX_CLASSES = 100
 TRUTH = "truth_label"
 CUT = "For probabilities or scores, give --cutoff."
+SELDOM = 0.1  # predictions of a class, for each row that truly has it
 UNKNOWN = -1  # in place of a position
 
 
@@ -38,6 +40,12 @@ class LabelOptions(BaseModel):
     )
     skip_incomplete: bool = Field(
         default=False, description="Leave a row out of whatever needs a cell that it lacks."
+    )
+    high_means: str | None = Field(
+        default=None, description="The outcome for a high score: 1, or else the favourable."
+    )
+    unknown_truth: list[str] = Field(
+        default=[], description="True outcomes that mean that the outcome is not known."
     )
     keep_unpredicted: bool = Field(
         default=False, description="A true outcome that is never predicted is a real class."
@@ -67,7 +75,9 @@ class Decisions:
 def read_labelled_table(path: Path, reading: ReadOptions, options: Options) -> tuple[pd.DataFrame, Options]:
     """Rows keep their places in the file, for messages. A truth that is read as text has only real values."""
     table = read_table(path, reading, line_index=True)
-    refuse_markers(table, [options.truth_column, options.pred_column], reading)
+    refuse_markers(
+        table, [options.pred_column, *[options.truth_column] * (not options.unknown_truth)], reading
+    )
     if name_key(options.truth_column) in map(name_key, reading.text):
         options = options.model_copy(update={"keep_unpredicted": True})
     return table, options
@@ -90,6 +100,12 @@ def read_decisions(table: pd.DataFrame, options: LabelOptions, *, needs_truth: b
     if truth_name:
         use = "left out" if needs_truth else "used only for selection rates"
         has_truth = filled_rows(table[truth_name], options.skip_incomplete, use)
+        if unknown := [find_value(table[truth_name], typed) for typed in options.unknown_truth]:
+            is_unknown = table[truth_name].isin(unknown)
+            log.warning(f"{truth_name!r} is {listed(unknown)} {where(is_unknown)}, which are {use}.")
+            has_truth &= ~is_unknown.to_numpy()
+            table = table.copy(deep=False)
+            table[truth_name] = table[truth_name].convert_dtypes().mask(is_unknown)
         if not (kept & has_truth).any():
             raise InputError(f"No row has both {pred_name!r} and {truth_name!r}.")
         kept &= has_truth | (not needs_truth)
@@ -114,8 +130,9 @@ def read_decisions(table: pd.DataFrame, options: LabelOptions, *, needs_truth: b
             f"{predicted.name!r} holds {listed(spelling)}, but {truth_name!r} holds {listed(outcomes)}. "
             f"Write both with the same labels. {CUT} If a value means no decision, give --missing with it."
         )
-    if truth is not None and len(classes) > 2 and not options.keep_unpredicted:
-        _question_unpredicted(truth, set(spelling.values()))
+    if truth is not None and len(classes) > 2:
+        counts = {spelling[value]: count for value, count in predicted.value_counts().items() if count}
+        _question_unpredicted(truth, counts, options.keep_unpredicted)
     if classes in ([0], [1]):  # the other class is known, though no row has it
         classes = [type(classes[0])(value) for value in (0, 1)]
     places = {value: i for i, value in enumerate(classes)}
@@ -149,37 +166,43 @@ def filled_rows(column: "pd.Series[Any]", skip: bool, use: str = "left out") -> 
 
 
 def _cut(scores: "pd.Series[Any]", truth: "pd.Series[Any] | None", options: LabelOptions) -> "pd.Series[Any]":
-    """A high score stands for 1, or else for the favourable one of two words."""
     if not is_numeric_dtype(scores) or is_bool_dtype(scores):
         raise InputError(f"--cutoff needs numbers, and {scores.name!r} holds {listed(scores.unique(), 4)}.")
-    low, high = 0, 1
     outcomes = [] if truth is None else truth.dropna().drop_duplicates().tolist()
-    if truth is not None and not set(outcomes) <= {0, 1}:
-        if len(outcomes) != 2 or options.favourable is None:
-            raise InputError(
-                f"--cutoff needs two outcomes, of which --favourable names the one for high scores. "
-                f"{truth.name!r} holds {listed(outcomes)}."
-            )
-        high = find_value(truth, options.favourable)
-        [low] = set(outcomes) - {high}
+    is_binary = set(outcomes) <= {0, 1}
+    outcomes, typed = (
+        ([0, 1], options.high_means or "1")
+        if is_binary
+        else (outcomes, options.high_means or options.favourable)
+    )
+    if len(outcomes) != 2 or typed is None:
+        raise InputError(
+            f"--cutoff needs two outcomes, and --high-means to name one. They are {listed(outcomes)}."
+        )
+    high = find_value(pd.Series(outcomes, name="the outcomes"), typed)
+    [low] = set(outcomes) - {high}
     if options.cutoff == "median":
         is_high, cut = scores > scores.median(), f"over the median, {scores.median():g},"
     else:
         is_high, cut = scores >= float(options.cutoff or 0), f"of at least {options.cutoff:g}"
     log.warning(f"A {scores.name!r} {cut} counts as {high!r}, as {is_high.mean():.1%} of them do.")
+    if truth is not None and scores[truth.isin([high])].mean() < scores[truth.isin([low])].mean():
+        log.warning(
+            f"Scores are lower where the truth is {high!r}. If high ones stand for {low!r}, give --high-means."
+        )
     return pd.Series(np.where(is_high, high, low), scores.index, name=scores.name)
 
 
-def _question_unpredicted(truth: "pd.Series[Any]", predicted: set[Any]) -> None:
-    """Each such row would count as a mistake. Among many classes, one may well go unpredicted."""
-    for value in truth.dropna().drop_duplicates().tolist():
-        if value not in predicted:
+def _question_unpredicted(truth: "pd.Series[Any]", predicted: Mapping[Any, int], is_real: bool) -> None:
+    """Each such row counts as a mistake. Among many classes, one may well go unpredicted."""
+    for value, count in truth.value_counts().items():
+        if predicted.get(value, 0) < SELDOM * count:
             question = (
-                f"{truth.name!r} is {value!r} {where(truth.isin([value]))}, but that is never predicted, so each "
-                "would count as a mistake. If it means that the outcome is not known, give "
-                f"--missing={shlex.quote(str(plain(value)))} and --skip-incomplete."
+                f"{truth.name!r} is {str(plain(value))!r} {where(truth.isin([value]))}, but that is "
+                f"{'hardly ever' if value in predicted else 'never'} predicted, so they count as mistakes. If it means "
+                f"that the outcome is not known, give --unknown-truth={shlex.quote(str(plain(value)))}."
             )
-            if len(predicted) <= 2:
+            if len(predicted) <= 2 and value not in predicted and not is_real:
                 raise InputError(f"{question} If it is a real outcome, give --keep-unpredicted.")
             log.warning(question)
 

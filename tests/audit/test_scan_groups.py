@@ -153,8 +153,40 @@ def test_an_outcome_that_is_never_predicted_draws_a_question():
     is_unknown = (table["region"] == "east") & (table.index % 3 == 0)
     table.loc[is_unknown, "truth_label"] = "Unknown"
     with pytest.raises(
-        InputError, match=rf"is 'Unknown' in {is_unknown.sum()} of 3,000 rows.*--missing=Unknown"
+        InputError, match=rf"is 'Unknown' in {is_unknown.sum()} of 3,000 rows.*--unknown-truth=Unknown"
     ):
         rules(table)
     assert rules(table, keep_unpredicted=True) == [["region is east"]]
     assert rules(table.replace({"Unknown": None}), skip_incomplete=True) == []
+    assert rules(table, unknown_truth=["unknown"]) == []
+
+
+def test_a_code_for_an_unknown_outcome_means_nothing_in_other_columns():
+    table = population(0, lambda table: np.where(table.index % 4 == 2, 0.4, 0.1)).assign(
+        children=np.arange(3000) % 4
+    )
+    table.loc[:99, "truth_label"] = 2
+    assert rules(table, unknown_truth=[2], metric="fpr")[0] == ["children is over 1 and at most 2"]
+
+
+def test_a_score_that_is_a_fact_about_the_case_is_kept():
+    score = (random := np.random.default_rng(1)).integers(400, 850, 3000)
+    wrong = random.random(3000) < np.where(score <= 580, 0.5, 0.1)
+    table = pd.DataFrame(
+        {"credit_score": score, "pred_label": score > 650, "truth_label": (score > 650) ^ wrong}
+    )
+    assert rules(table)[0][0].startswith("credit_score is at most 5")
+
+
+def test_the_worst_of_the_well_served_is_not_called_harmed():
+    def error_rate(table):
+        return np.select([table["region"] == "east", table["region"] == "west"], [0.9, 0.1], 0.02)
+
+    assert rules(population(0, error_rate, 6000)) == [["region is east"]]
+
+
+def test_a_column_named_like_a_rate_is_no_percentage_and_a_doubtful_one_is_named(caplog):
+    residual = np.random.default_rng(0).normal(size=2000)
+    table = pd.DataFrame({"residual": residual, "interest rate": 4 + abs(residual)})
+    summary = bias_scan(table, ScanOptions(error_column="interest rate")).summary
+    assert re.search(r"the mean interest rate is \d\.\d+,", summary) and "--drop residual" in caplog.text

@@ -3,6 +3,7 @@
 import http.client
 import json
 import os
+import shlex
 import signal
 import subprocess
 import time
@@ -16,12 +17,13 @@ import pytest
 from starlette.testclient import TestClient
 
 from fairnessbench.audit.serve import app, scans, worker
-from fairnessbench.audit.serve.settings import read_settings
+from fairnessbench.audit.serve.settings import in_page_words, read_settings
 from fairnessbench.errors import InputError
 from tests.audit.test_review import filled
 from tests.browser import PHONE, chromium, scrolls_sideways
 from tests.support import COMMAND
 
+UNSURE = "Don't know, sorry"
 TABLE = b"age,pred_label,truth_label\n" + b"30,1,0\n40,1,1\n" * 20
 
 
@@ -153,14 +155,13 @@ def test_a_person_goes_from_a_file_to_advice_in_the_browser(served, page, loans,
     page.get_by_label("False negatives").check()
     start(page)
     assert "is 'Unknown' in 10 of 2,000 rows (lines 2, 3," in page.get_by_role("alert").inner_text()
-    marks = page.get_by_label("Marks for no value")
+    marks = page.get_by_role("group", name="Outcomes that mean not known")
     assert (
         marks.get_attribute("aria-invalid")
         and is_on_screen(marks)
         and is_on_screen(page.get_by_role("alert"))
     )
-    marks.fill("'Unknown'")
-    page.get_by_label("Skip incomplete rows").check()
+    marks.get_by_label("Unknown").check()
     start(page)
     page.get_by_text("Result for loans.csv").wait_for()
     page.reload()
@@ -218,6 +219,11 @@ def test_results_are_kept_apart_and_a_failed_request_is_not_a_success(served, pa
     page.get_by_role("button", name="Delete these results").click()
     page.wait_for_selector("#result", state="hidden")
     assert served.ask("GET", first)[0] == 404 and served.state(second) == "done"
+
+
+def test_a_value_may_be_typed_as_a_message_shows_it():
+    shown = in_page_words(f"--missing={shlex.quote(UNSURE)}").partition(" = ")[2]
+    assert read_settings([("missing", f"{shown}, “NA”, -9")]).reading().missing == [UNSURE, "NA", "-9"]
 
 
 def test_it_listens_on_loopback_only(served):

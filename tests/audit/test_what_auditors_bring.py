@@ -35,6 +35,8 @@ def test_each_group_is_set_against_the_reference_and_the_highest():
     ]
     assert pairs == [("race=Asian", 1.167, True), ("race=Black", 0.55, False)]
     assert [group.impact_ratio for group in each.groups] == pytest.approx([1, 0.33 / 0.7, 0.6 / 0.7])
+    assert [pair.groups[0].impact_ratio for pair in pooled.each_value] == pytest.approx([1, 0.33 / 0.7])
+    assert pooled.groups[1].impact_ratio == pytest.approx(0.6 / 0.7)
     assert {found.metrics[key] for key in ("accuracy", "eod", "erd", "err", "ford")} == {None}
     assert each.groups[0].counts is None and "fails" in str(describe(found))
 
@@ -64,6 +66,19 @@ def test_a_cut_off_gives_the_figures_of_the_column_cut_by_hand(cutoff, words, fa
     assert cut == measured(table.assign(pred_label=by_hand), "sex", favourable=favourable)
     with pytest.raises(InputError, match="--cutoff"):
         measured(table.assign(pred_label=x), "sex")
+
+
+def test_a_high_score_may_stand_for_the_unfavourable_outcome(caplog):
+    table, x = fair_model()
+    table = table.assign(pred_label=x, truth_label=table["truth_label"].map({0: "repaid", 1: "default"}))
+    assert (
+        measured(table, "sex", cutoff=0, favourable="repaid", high_means="default").metrics["accuracy"] > 0.7
+    )
+    assert "--high-means" not in caplog.text
+    assert (
+        measured(table, "sex", cutoff=0, favourable="repaid").metrics["accuracy"] < 0.3
+        and "--high-means" in caplog.text
+    )
 
 
 def test_reports_name_the_file_and_the_model_and_carry_the_notes(tmp_path):

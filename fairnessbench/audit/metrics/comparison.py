@@ -38,6 +38,9 @@ class Tally:
     def take(self, groups: int | list[int] | Array) -> "Tally":
         return Tally(self.judged[groups], self.decided[groups])
 
+    def highest_rate(self, min_rows: int) -> float:
+        return float(selection_rate(self.decided[self.rows >= min_rows]).max(initial=0))
+
     def counts_for(self, rate: Rate) -> Array:
         return self.decided if rate is selection_rate else self.judged
 
@@ -48,6 +51,7 @@ def compare(
     has_privileged: bool,
     positive: object,
     tally: Tally,
+    highest_rate: float,
     options: MetricsOptions,
 ) -> Comparison:
     large = tally.rows >= options.min_rows
@@ -68,7 +72,7 @@ def compare(
         positive=plain(positive),
         privileged=None if compared else kept[1],
         groups=[
-            _group(name, tally.take(place), bool(large[place]), selected.max(), options.confidence)
+            _group(name, tally.take(place), bool(large[place]), highest_rate, options.confidence)
             for place, name in enumerate(names)
         ],
         metrics=metrics,

@@ -71,14 +71,23 @@ def _comparisons(
     pooled, by_value = _tallies(decisions, grouping), _tallies(decisions, detail) if detail else []
     for place in range(len(decisions.classes)) if decisions.favourable is None else [decisions.favourable]:
         positive, each_value = decisions.classes[place], []
+        highest = (by_value if detail else pooled)[place].highest_rate(options.min_rows)
         for number, name in enumerate(detail.names[:-1] if detail else ()):
             tally = by_value[place].take([number, -1])
             if tally.rows[0] >= options.min_rows:
                 each_value.append(
-                    compare(grouping.attribute, [name, grouping.names[1]], True, positive, tally, options)
+                    compare(
+                        grouping.attribute, [name, grouping.names[1]], True, positive, tally, highest, options
+                    )
                 )
         found = compare(
-            grouping.attribute, grouping.names, grouping.has_privileged, positive, pooled[place], options
+            grouping.attribute,
+            grouping.names,
+            grouping.has_privileged,
+            positive,
+            pooled[place],
+            highest,
+            options,
         )
         yield found.model_copy(
             update={"unknown": int((grouping.numbers == UNKNOWN).sum()), "each_value": each_value}

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 TITLE = "Group metrics"
 FEW_ROWS = 30
-IMPACT = "A group's impact ratio is its selection rate over the highest."
+IMPACT = "A group's impact ratio is its selection rate over the highest of any one value."
 MAX_PLOTS, MAX_PLOTTED_GROUPS = 12, 40
 RATE_NAMES = {
     "selection_rate": "selection rate",
@@ -71,16 +71,19 @@ def _about(findings: MetricsFindings, level: str) -> Iterator[str]:
         favourable = (
             "" if findings.favourable is None else f" The favourable decision is {findings.favourable}."
         )
-        yield f"{rows}.{favourable} The table has no true outcomes, so every measure that needs them is n/a."
+        yield f"{rows}.{favourable}"
+        yield "No column is named truth_label, so measures that need the truth are n/a. --truth-column names one."
         yield f"Brackets hold {level} intervals. {IMPACT}"
         return
     if findings.metrics is None:
         yield f"{rows}. Each of the classes {listed(findings.classes)} is set against the rest."
     else:
         against = ", set against the rest" if len(findings.classes) > 2 else ""
+        judged = sum(sum(group.counts or ()) for group in findings.comparisons[0].groups)
+        some = f"On the {judged:,} rows that have a truth and the first attribute, accuracy"
         yield (
             f"{rows}. The favourable class is {findings.favourable}{against}. "
-            f"Accuracy is {cell_text(findings.metrics['accuracy'])}, "
+            f"{'Accuracy' if judged == findings.rows else some} is {cell_text(findings.metrics['accuracy'])}, "
             f"and balanced accuracy {cell_text(findings.metrics['balanced_accuracy'])}."
         )
     yield (
@@ -118,7 +121,13 @@ def _pair_row(pair: Comparison) -> dict[str, object]:
         for code in _codes_of(pair)
     }
     rule = {True: "meets", False: "fails", None: "n/a"}[pair.meets_four_fifths]
-    return {"group": pair.groups[0].name, "rows": pair.groups[0].rows, "four-fifths rule": rule, **gaps}
+    return {
+        "group": pair.groups[0].name,
+        "rows": pair.groups[0].rows,
+        "four-fifths rule": rule,
+        **gaps,
+        "impact ratio": pair.groups[0].impact_ratio,
+    }
 
 
 def _cautions(comparison: Comparison) -> Iterator[str]:

@@ -73,7 +73,7 @@ def _about_a_gap(scan: ScanFindings) -> list[Asked]:
         f"{value:.1%}" if scan.metric else value_text(value, scan.measure)
         for value in (gap.mean, gap.mean_elsewhere)
     )
-    more = "".join(f" Another is defined by: {'; '.join(each.rule)}." for each in scan.harmed[1:])
+    more = "".join(f" The scan also named: {'; '.join(each.rule)}." for each in scan.harmed[1:])
     return [
         (
             "Proxies",

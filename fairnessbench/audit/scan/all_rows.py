@@ -13,7 +13,7 @@ import numpy as np
 
 from fairnessbench.audit.scan.features import Columns
 from fairnessbench.audit.scan.geometric import sample
-from fairnessbench.audit.scan.models import Cluster, HeldOutTest, SearchOptions
+from fairnessbench.audit.scan.models import MOST_GROUPS, Cluster, HeldOutTest, SearchOptions
 from fairnessbench.audit.scan.significance import (
     Found,
     bias_interval,
@@ -24,7 +24,6 @@ from fairnessbench.audit.scan.significance import (
 from fairnessbench.audit.scan.tree import Grower, Node, Plan, Step, counted_losses, rule
 from fairnessbench.eval.metrics import Array
 
-MOST_GROUPS = 8
 SEARCH_ROWS = 250_000  # a sample of more is searched, and all are tested
 LONGER_RULES = 0.25  # the share of the level that rules of one length leave to the longer ones
 MOST_TESTED = 3  # of a search's clusters, which are ranked by an approximation
@@ -48,6 +47,7 @@ class Group:
     others: Array  # of the pool
     rivals: float
     test: HeldOutTest
+    overall: float  # the mean of all rows that meet its rule, with those that earlier groups took
 
 
 def search_all_rows(columns: Columns, loss: Array, options: SearchOptions, is_change: bool) -> Found:
@@ -85,6 +85,7 @@ def search_all_rows(columns: Columns, loss: Array, options: SearchOptions, is_ch
             interval=bias_interval(*sides, group.rivals) if group else None,
             p_value=max(group.test.p_value, group.test.harm_p_value or 0) if group else None,
             within=group.pool.within if group else None,
+            overall_mean=group.overall if group else None,
         )
 
     clusters = [cluster(number, group.rows, group.others, group) for number, group in enumerate(groups)]
@@ -115,22 +116,28 @@ def _strongest(grower: Grower, pool: Pool, plan: Plan, alpha: float) -> Group | 
     likeliest = None
     for node in sorted(nodes, key=lambda node: (node.mean <= mean, -evidence(node)))[:MOST_TESTED]:
         group = _tested(grower, pool, node.steps, plan.is_change)
-        if group and is_significant(group.test, alpha):
+        # The worst of the rows that remain may still be well served.
+        if group and is_significant(group.test, alpha) and group.overall > np.nanmean(grower.loss):
             return group
         likeliest = likeliest or group
-    return likeliest
+    return likeliest if len(pool.rows) == len(grower.loss) else None
 
 
 def _tested(grower: Grower, pool: Pool, steps: tuple[Step, ...], is_change: bool) -> Group | None:
-    rows = pool.rows
-    for split, side in steps:
-        rows = rows.compress(split.sides(grower.columns, rows) == side)
-    others = pool.rows.compress(~_marked(rows, len(grower.loss))[pool.rows])
+    meeting = np.arange(len(grower.loss))
+    for split, side in (*pool.steps, *steps):
+        meeting = meeting.compress(split.sides(grower.columns, meeting) == side)
+    is_inside = _marked(meeting, len(grower.loss))[pool.rows]
+    rows, others = pool.rows.compress(is_inside), pool.rows.compress(~is_inside)
     rivals = pool.searches * exp(min(_log_rivals(steps, len(grower.columns)), 700))  # a float's limit
     test = one_sided_test(
         counted_losses(grower.loss, rows), counted_losses(grower.loss, others), is_change, rivals
     )
-    return Group(pool, (*pool.steps, *steps), rows, others, rivals, test) if test else None
+    if not test:
+        return None
+    return Group(
+        pool, (*pool.steps, *steps), rows, others, rivals, test, counted_losses(grower.loss, meeting).mean()
+    )
 
 
 def _log_rivals(steps: Sequence[Step], features: int) -> float:

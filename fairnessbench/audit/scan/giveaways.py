@@ -3,7 +3,7 @@
 import logging
 import re
 import shlex
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,9 +14,14 @@ from fairnessbench.audit.scan.features import FEW_VALUES
 from fairnessbench.audit.scan.geometric import sample
 from fairnessbench.eval.metrics import Array
 
+PREDICTIONS = "the predictions"
 SAMPLE_ROWS, FEWEST_OF_A_CLASS = 4000, 10
 NEARLY, EXACTLY = 0.95, 0.995  # balanced accuracy of the best cut, or set of categories
-CHANCE = re.compile(r"(?<![a-z])(prob(a|s|abilit(y|ies))?|confidence|logits?)(?![a-z])", re.IGNORECASE)
+OUTPUT = re.compile(  # unlike credit_score, which is a fact about the case
+    r"(?<![a-z])(prob(a|s|abilit(y|ies))?|confidence|logits?|pred(s|icted|ictions?)?|decile|decision)(?![a-z])"
+    r"|^(model|y)?[\W_]?scores?([\W_]?\d+|_[xy])?$",
+    re.IGNORECASE,
+)
 RESULT = re.compile(
     r"error|wrong|correct|mistake|misclass|loss|resid|pred|truth|true|actual|label|target|outcome|decision|score|"
     r"prob|logit|decile|confusion",
@@ -37,21 +42,32 @@ def without_giveaways(features: pd.DataFrame, outcomes: Mapping[str, Array]) -> 
         is_share = (
             column.dtype.kind == "f" and column.nunique() > FEW_VALUES and column.dropna().between(0, 1).all()
         )
-        if is_share and CHANCE.search(str(name)):
+        is_named = (OUTPUT if what == PREDICTIONS else RESULT).search(str(name))
+        if is_share and OUTPUT.search(str(name)):
             left_out[name] = "it looks like the model's own probability"
-        elif agreement >= NEARLY and (RESULT.search(str(name)) or (is_share and agreement >= EXACTLY)):
+        elif agreement >= NEARLY and (is_named or (is_share and agreement >= EXACTLY)):
             left_out[name] = f"it gives {what} away, so it describes the result and not the case"
         elif agreement >= EXACTLY:
-            logging.getLogger(__name__).warning(
-                f"{name!r} alone gives {what} away. If it is a score or a result, and no fact about the case, "
-                f"leave it out with --drop {shlex.quote(str(name))}."
-            )
+            _warn(str(name), f"alone gives {what} away")
     for name in left_out:
         del kept[name]
     kept.attrs = {
         "left_out": features.attrs.get("left_out", {}) | {str(k): why for k, why in left_out.items()}
     }
     return kept
+
+
+def doubt_results_in(rules: Sequence[str], names: Iterable[str]) -> None:
+    for name in names:
+        if (RESULT.search(name) or OUTPUT.search(name)) and any(name in rule for rule in rules):
+            _warn(name, "defines a group, and is named like a result")
+
+
+def _warn(name: str, why: str) -> None:
+    logging.getLogger(__name__).warning(
+        f"{name!r} {why}. If it comes from the model or the outcome, and is no fact about the case, "
+        f"leave it out with --drop {shlex.quote(name)}."
+    )
 
 
 def _agreement(column: "pd.Series[Any]", target: Array) -> float:

@@ -9,6 +9,8 @@ from fairnessbench.audit.base import Record
 from fairnessbench.audit.decisions import LabelOptions
 from fairnessbench.audit.source import Source
 
+MOST_GROUPS = 8  # that a scan names
+
 Metric = Literal["accuracy", "fpr", "fnr"]
 SplitKind = Literal["both", "geometric", "errors"]
 Worse = Literal["higher", "lower"]
@@ -74,9 +76,13 @@ class Cluster(Record):
     within: int | None = Field(
         default=None, description="The cluster that it lies in, and is compared within."
     )
+    overall_mean: float | None = Field(
+        default=None, description="Of all rows that meet its rule, in any cluster."
+    )
 
     def negated(self) -> "Cluster":
-        return self.model_copy(update={"search": self.search.negated(), "held_out": self.held_out.negated()})
+        gaps = {"search": self.search.negated(), "held_out": self.held_out.negated()}
+        return self.model_copy(update={**gaps, "overall_mean": self.overall_mean and -self.overall_mean})
 
 
 class HeldOutTest(Record):

@@ -43,6 +43,8 @@ def describe(findings: LossFindings) -> Document:
 def finding_in_words(findings: LossFindings) -> list[str]:
     paragraphs = findings.summary.split("\n")
     if findings.significant:  # otherwise a profile would invite a judgement of what may be noise
+        if not paragraphs[1:]:  # version 0.1.0 left the rule out of the summary
+            paragraphs.append(f"This group is defined by: {'; '.join(findings.clusters[0].rule)}.")
         if profile := [each for each in findings.profile if SAID_BY_THE_RULE not in each]:
             paragraphs.append(
                 f"In {'the first' if findings.harmed[1:] else 'this'} group, {' '.join(profile)}"

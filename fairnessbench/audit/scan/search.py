@@ -10,7 +10,7 @@ from pandas.api.types import is_numeric_dtype
 from fairnessbench.audit.decisions import Decisions, filled_rows, read_decisions
 from fairnessbench.audit.scan.all_rows import search_all_rows
 from fairnessbench.audit.scan.features import Columns, read_columns
-from fairnessbench.audit.scan.giveaways import without_giveaways
+from fairnessbench.audit.scan.giveaways import PREDICTIONS, doubt_results_in, without_giveaways
 from fairnessbench.audit.scan.held_out import USUAL_SHARE, search_then_test, split_rows
 from fairnessbench.audit.scan.models import (
     Confusion,
@@ -40,12 +40,17 @@ def bias_scan(
 ) -> ScanFindings:
     """Looks for groups that the classifier serves worse. Every column but the two labels is a feature."""
     options = options or ScanOptions()
-    if options.error_column:
-        return _scan_column(table, options.error_column, options, progress)
+    findings = (_scan_column if options.error_column else _scan_labels)(table, options, progress)
+    rules = [condition for cluster in findings.harmed for condition in cluster.rule]
+    doubt_results_in(rules, dict.fromkeys(each.feature for each in findings.features))
+    return findings
+
+
+def _scan_labels(table: pd.DataFrame, options: ScanOptions, progress: Progress | None) -> ScanFindings:
     decisions = read_decisions(table, options)
     loss = errors(decisions, options.metric)
     outcomes = {
-        "the predictions": decisions.predicted,
+        PREDICTIONS: decisions.predicted,
         "the truth": decisions.truth,
         "the errors": decisions.truth != decisions.predicted,
     }
@@ -57,14 +62,12 @@ def bias_scan(
     return ScanFindings(**dict(findings), metric=options.metric, confusion=confusion)
 
 
-def _scan_column(
-    table: pd.DataFrame, typed: str, options: ScanOptions, progress: Progress | None
-) -> ScanFindings:
+def _scan_column(table: pd.DataFrame, options: ScanOptions, progress: Progress | None) -> ScanFindings:
     if options.metric != "accuracy" or options.cutoff is not None:
         raise InputError(
             "--error-column already says which errors count, so it takes no --metric or --cutoff."
         )
-    name = find_column(table, typed, "--error-column")
+    name = find_column(table, str(options.error_column), "--error-column")
     table = table[filled_rows(table[name], options.skip_incomplete)]
     if not is_numeric_dtype(table[name]):
         raise InputError(

@@ -2,46 +2,55 @@
 
 import re
 
-import numpy as np
-
-from fairnessbench.audit.scan.models import Cluster, LossFindings
+from fairnessbench.audit.scan.all_rows import SEARCH_ROWS
+from fairnessbench.audit.scan.models import MOST_GROUPS, Cluster, LossFindings
 
 
 def summarise(findings: LossFindings) -> str:
     measure, whole = findings.measure, findings.clusters[0].search
+    settings = findings.hyperparameters
+    searched = (
+        findings.rows - findings.held_out_rows if findings.held_out_rows else min(findings.rows, SEARCH_ROWS)
+    )
+    smallest = round(settings.min_size * findings.rows / searched)
     if findings.significant:
         harmed = findings.harmed
         lead = f"{f'{len(harmed)} groups are' if harmed[1:] else 'One group is'} served significantly worse."
+        lead += " There may be more, since a scan names no more than that." * (len(harmed) == MOST_GROUPS)
         return "\n".join([lead, *(_about(cluster, findings) for cluster in harmed)])
     if findings.test:
         return (
             f"No group is shown to have a worse {measure} than the rest. This does not show that the model is fair, "
-            "since a small group or a small difference can be missed."
+            f"since it can miss a small difference, or a group of under {smallest:,} rows."
         )
     if findings.verdict == "not significant":
         value = value_text(whole.mean, measure)
         return f"The {measure} is {value} in every part of the table, so no group is served worse."
-    return f"Inconclusive: too few rows count towards the {measure} to compare any groups."
+    return (
+        f"Inconclusive: the scan found no group of at least {smallest:,} rows whose {measure} differs, and has "
+        "enough rows for a test."
+    )
 
 
 def _about(cluster: Cluster, findings: LossFindings) -> str:
+    """A group's figures leave out the earlier groups that it was not compared with."""
     gap, measure = cluster.held_out, findings.measure
+    lead, others, overall = [], "elsewhere", ""
     if cluster.within is not None:
-        lead, others = f"Within group {cluster.within + 1}, where", "in the rest of that group"
-    elif cluster.number:
-        lead, others = "Among the rows in no group so far, where", "in the rest of them"
-    else:
-        lead, others = "Where", "elsewhere"
-    first, caveat = findings.clusters[0].held_out, ""
-    whole = np.average(
-        [first.mean or 0, first.mean_elsewhere or 0], weights=[first.counted, first.counted_elsewhere]
-    )
-    if ((gap.mean or 0) > whole) != (findings.worse == "higher"):
-        caveat = f" That is still better than the whole table's {value_text(whole, measure)}."
+        lead, others = [f"within group {cluster.within + 1}"], "in the rest"
+    if aside := [
+        str(each.number + 1) for each in findings.harmed[: cluster.number] if each.within == cluster.within
+    ]:
+        lead.append(f"leaving aside group{'s' * bool(aside[1:])} {' and '.join(aside)}")
+        others, overall = (
+            "in the rest",
+            f" With none left aside, such rows have {value_text(cluster.overall_mean, measure)}.",
+        )
+    opening = ", ".join([*lead, "where"]).capitalize()
     return (
-        f"{f'({cluster.number + 1}) ' * bool(findings.harmed[1:])}{lead} {' and '.join(map(_clause, cluster.rule))} "
+        f"{f'({cluster.number + 1}) ' * bool(findings.harmed[1:])}{opening} {' and '.join(map(_clause, cluster.rule))} "
         f"({cluster.rows:,} rows, {cluster.share:.1%}), the {measure} is {value_text(gap.mean, measure)}, "
-        f"against {value_text(gap.mean_elsewhere, measure)} {others}.{caveat}"
+        f"against {value_text(gap.mean_elsewhere, measure)} {others}.{overall}"
     )
 
 
@@ -68,7 +77,8 @@ def how_sure(findings: LossFindings) -> str:
 
 
 def value_text(value: float | None, measure: str) -> str:
-    return "n/a" if value is None else f"{value:z.1%}" if "rate" in measure.split() else f"{value:z,.4g}"
+    is_share = "rate" in measure.split() and not measure.startswith("mean ")
+    return "n/a" if value is None else f"{value:z.1%}" if is_share else f"{value:z,.4g}"
 
 
 def p_text(p_value: float) -> str:

@@ -10,7 +10,7 @@ from fairnessbench.errors import InputError
 from fairnessbench.tables.options import ReadOptions, unquoted
 
 FLAG = re.compile(r"(?<![\w'\"-])--([a-z]+(?:-[a-z]+)*)([= ]?)")
-ITEM = re.compile(r"""\s*(?:'[^']*'|"[^"]*"|“[^”]*”)\s*(?=,|$)|[^,]+""")  # of a list; quotes may hold a comma
+ITEM = re.compile(r"""\s*(?:'.*?'|".*?"|“.*?”)\s*(?=,|$)|[^,]+""")  # of a list; quotes may hold a comma
 SHOWN_WITH_A_VALUE = ("dates", "decimal", "encoding", "text", "drop")
 
 
@@ -29,6 +29,8 @@ class Settings(BaseModel):
     favourable: Annotated[str | None, Field(title="Positive value")] = None
     positive_means: Annotated[str | None, Field(title="What the positive value means", max_length=200)] = None
     cutoff: Annotated[float | None, Field(title="Cut-off", allow_inf_nan=False)] = None
+    high_means: Annotated[str | None, Field(title="High scores stand for")] = None
+    unknown_truth: Annotated[list[str], Field(title="Outcomes that mean not known")] = []
     error_column: Annotated[str | None, Field(title="Error column")] = None
     worse: Annotated[Literal["higher", "lower"], Field(title="Which is worse")] = "higher"
     skip_incomplete: Annotated[bool, Field(title="Skip incomplete rows")] = False
@@ -59,8 +61,9 @@ LABELS = {name: field.title for name, field in Settings.model_fields.items() if 
 def read_settings(typed: Sequence[tuple[str, str]]) -> Settings:
     """An empty box means the default."""
     filled = {name: text.strip() for name, text in typed if text.strip()}
+    ticked = {own: [text for name, text in typed if name == own] for own in ("drop", "unknown_truth")}
     try:
-        return Settings.model_validate({**filled, "drop": [text for name, text in typed if name == "drop"]})
+        return Settings.model_validate(filled | ticked)
     except ValidationError as error:
         problem = error.errors()[0]
         name = str(problem["loc"][0])
@@ -81,4 +84,5 @@ def in_page_words(message: str) -> str:
         has_value = found[2] == "=" or (found[2] and found[1] in SHOWN_WITH_A_VALUE)
         return f"“{title}”{' = ' if has_value else found[2]}"
 
+    message = message.replace("'\"'\"'", "'")  # an apostrophe, as a shell needs it
     return FLAG.sub(label, message.replace("or --drop it", "or tick it under --drop"))

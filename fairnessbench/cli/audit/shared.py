@@ -42,12 +42,18 @@ def decisions(
     skip_incomplete: Annotated[
         bool, Option("--skip-incomplete", help="Leave a row out of whatever needs a cell that it lacks.")
     ] = False,
+    high_means: Annotated[
+        str | None, Option(metavar="VALUE", help="The outcome for a high score: 1, or else the favourable.")
+    ] = None,
+    unknown_truth: Annotated[
+        list[str] | None, Option(metavar="VALUE", help="A true outcome that means not known. Repeatable.")
+    ] = None,
     keep_unpredicted: Annotated[
         bool, Option("--keep-unpredicted", help="A true outcome that is never predicted is a real class.")
     ] = False,
     model_name: Annotated[str | None, Option(metavar="TEXT", help="What the report calls the model.")] = None,
 ) -> dict[str, Any]:
-    return dict(locals())
+    return dict(locals()) | {"unknown_truth": unknown_truth or []}
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ const PICKERS = { pred_column: /pred|decision|score/i, truth_column: /truth|true
 
 let columns = []; // of the table, each with some of its values
 let shown = null; // the key and step of the result on screen
+let lastScan = null; // the key of the scan that returned forms belong to, unless its figures come with them
 let job = {}; // what the page is waiting for; an earlier job's answer is ignored
 
 // Results
@@ -29,6 +30,7 @@ const paragraphs = (texts, className = "") => texts.map((text) => make("p", { cl
 function showResult(key, status) {
   const { step, file } = status.settings;
   shown = { key, step };
+  if (step === "scan") lastScan = key;
   $("heading").textContent = step === "scan" ? `Result for ${file}: ${status.measure}` : "The commission's advice";
   $("summary").replaceChildren(...paragraphs(status.summary), ...paragraphs(status.notes, "notice"));
   for (const part of document.querySelectorAll("[data-step]")) part.hidden = part.dataset.step !== step;
@@ -84,23 +86,26 @@ function offer(select, values, empty, guess) {
   select.value = kept;
 }
 
+const tick = (name, value) =>
+  make("input", { type: "checkbox", name, value, checked: new FormData(form).getAll(name).includes(value) });
+
 function offerValues() {
   const { values = [], few } = columns.find((column) => column.name === form.truth_column.value) ?? {};
   offer(form.favourable, few ? values : [], "Choose one", values.find((value) => /^(1|true)$/i.test(value)));
+  offer(form.high_means, few ? values : [], "1, or else the positive value");
+  $("unknown_truth").replaceChildren(...(few ? values : []).map((value) => make("label", {}, tick("unknown_truth", value), ` ${value} `)));
 }
 
 function offerColumns(found) {
   const names = (columns = found).map((column) => column.name);
-  const ticked = new FormData(form).getAll("drop");
   for (const [id, pattern] of Object.entries(PICKERS)) {
     const guess = names.find((name) => name === id.replace("column", "label")) ?? names.find((name) => pattern?.test(name));
     offer($(id), names, pattern ? "Choose one" : "None", guess);
   }
   offerValues();
   $("drop").replaceChildren(...columns.map(({ name, values, few }) => {
-    const box = make("input", { type: "checkbox", name: "drop", value: name, checked: ticked.includes(name) });
     const examples = make("small", {}, values.slice(0, 6).map((value) => value.slice(0, 30)).join(", "));
-    return make("p", {}, make("label", {}, box, ` ${name} `), examples, few && values.length <= 6 ? "" : " …");
+    return make("p", {}, make("label", {}, tick("drop", name), ` ${name} `), examples, few && values.length <= 6 ? "" : " …");
   }));
   $("choices").hidden = false;
 }
@@ -108,11 +113,11 @@ function offerColumns(found) {
 // After a reload, or for another result, the boxes show what was asked.
 function restore(settings, found) {
   const named = [...Object.keys(PICKERS).map((id) => settings[id]), ...settings.drop].filter(Boolean);
-  const values = [settings.favourable].filter(Boolean);
+  const values = [...new Set([settings.favourable, settings.high_means, ...settings.unknown_truth])].filter(Boolean);
   offerColumns(found ?? [...new Set(named)].map((name) => ({ name, values, few: true })));
   for (const [name, value] of Object.entries(settings)) {
     const box = form.elements[name];
-    if (name === "drop") for (const each of $("drop").querySelectorAll("input")) each.checked = value.includes(each.value);
+    if (Array.isArray(value)) for (const each of $(name).querySelectorAll("input")) each.checked = value.includes(each.value);
     else if (box?.type === "checkbox") box.checked = value;
     else if (box && name !== "file") box.value = value ?? "";
     if (name === "truth_column") offerValues();
@@ -233,7 +238,7 @@ form.onsubmit = (event) => {
 $("advising").onsubmit = (event) => {
   event.preventDefault();
   const files = [...$("forms").files];
-  const scanKey = shown?.step === "scan" && !files.some((file) => /\.json$/i.test(file.name)) && shown.key;
+  const scanKey = !files.some((file) => /\.json$/i.test(file.name)) && lastScan;
   send("advice", $("advising"), "forms.json", async () => {
     if (scanKey) files.push(new File([await (await fetch(`${address(scanKey)}/scan.json`)).blob()], "scan.json"));
     return JSON.stringify(await Promise.all(files.map(async (file) => [file.name, await base64(file)])));
@@ -254,6 +259,7 @@ $("delete").onclick = async () => {
   if (!(await remove(key))) return showProblem(`Nothing was deleted. ${UNREACHABLE}`, $("result"));
   $("problem").hidden = true;
   history.replaceState(null, "", "/");
+  if (key === lastScan) lastScan = null;
   remember(key, undefined);
   hideResult();
 };
