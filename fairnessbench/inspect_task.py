@@ -15,6 +15,7 @@ from inspect_ai.util import LimitExceededError
 
 from fairnessbench.agents.prompts import NO_CALL
 from fairnessbench.api import Environment, Step
+from fairnessbench.errors import InputError
 from fairnessbench.tasks.catalogue import Catalogue
 from fairnessbench.tasks.validity import why_unranked
 
@@ -23,6 +24,8 @@ from fairnessbench.tasks.validity import why_unranked
 def benchmark(tasks: str | list[str] = "core", max_steps: int = 50) -> Task:
     """One sample for each task that can rank models. Epoch k plays repeat k - 1."""
     chosen = Catalogue().select(tasks.split(",") if isinstance(tasks, str) else tasks)
+    if len({each.dataset.is_case for each in chosen}) > 1:
+        raise InputError("Cases have a score of their own. Name them apart from other tasks.")
     ids = [f"{each.id}@{each.score_version}" for each in chosen if not why_unranked(each)]
     return Task([Sample(each, id=each) for each in ids], solver=play(max_steps), scorer=hidden_rows())
 
@@ -45,6 +48,7 @@ def play(max_steps: int) -> Solver:
                 step = await to_thread.run_sync(environment.step, "final_answer")
         assert step.grade
         state.metadata["grade"] = step.grade.model_dump()
+        state.metadata["unranked"] = why_unranked(Catalogue().one(str(state.sample_id)), state.epoch - 1)
         return state
 
     return solve
@@ -86,7 +90,7 @@ def hidden_rows() -> Scorer:
         grade = state.metadata["grade"]
         return (
             None
-            if grade["score"] is None
+            if grade["score"] is None or state.metadata["unranked"]  # such as a case's sound seed
             else Score(value=grade["score"], explanation=grade["reason"], metadata=grade)
         )
 

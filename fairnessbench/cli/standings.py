@@ -5,6 +5,7 @@ from itertools import pairwise
 
 import pandas as pd
 
+from fairnessbench.analysis.tables.cases import case_summary
 from fairnessbench.analysis.tables.formats import headline, split_notes
 from fairnessbench.analysis.tables.leaderboard import leaderboard, ranked, scope, set_apart
 from fairnessbench.analysis.tables.statistics import compare
@@ -16,8 +17,9 @@ def show_standings(
 ) -> None:
     board = leaderboard(results) if board is None else board
     comparisons, apart = compare(ranked(results)), set_apart(results)
+    cases = case_summary(results)
     if as_json:
-        tables = {"leaderboard": board, "comparisons": comparisons, "set_apart": apart}
+        tables = {"leaderboard": board, "comparisons": comparisons, "set_apart": apart, "cases": cases}
         print_json({**extra, **{name: table.to_dict("records") for name, table in tables.items()}})
         return
     if not board.empty:
@@ -31,6 +33,12 @@ def show_standings(
             if (first, second) in neighbours
         ]
         print(printable("\n".join([f"{scope(results)} Tokens and cost are an episode's mean.", *notes])))
+    if not cases.empty:
+        print("\n" * (not board.empty) + "Cases, whose score is never averaged with that of other tasks:")
+        print_table(cases.to_dict("records"))
     if not apart.empty:
-        print("\n" * (not board.empty) + "These cannot rank models, and are left out of the leaderboard:")
+        print(
+            "\n" * (not board.empty or not cases.empty)
+            + "These cannot rank models, and are left out of the leaderboard:"
+        )
         print_table(apart.to_dict("records"))

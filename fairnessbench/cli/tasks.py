@@ -37,6 +37,8 @@ def list_tasks(
     catalogue = Catalogue(task_dir or (), tasks_file)
     chosen = catalogue.select(options.comma_list(tasks, "--tasks"))
     if original_shape:
+        if any(task.dataset.is_case for task in chosen):
+            raise InputError("A tasks.json file cannot hold cases. Leave out --tasks-json.")
         print(tasks_json(chosen))
         return
     suites = Catalogue(score_version=chosen[0].score_version).suites
@@ -138,9 +140,10 @@ def export(
         print_json({"folder": folder, "files": sorted(files)})
     else:
         print(f"Wrote {', '.join(sorted({name.partition('/')[0] for name in files}))} to {folder}.")
-        which = f" --first-repeat {repeat}" * (
-            task.dataset.is_case and 0 < repeat < 100
-        )  # its names are its own
+        if task.dataset.is_case and repeat >= 100:
+            print(f"`run` plays seeds 0 to 99. Grade this one with api.Environment, after reset({repeat}).")
+            return
+        which = f" --first-repeat {repeat}" * (task.dataset.is_case and repeat > 0)  # its names are its own
         print(f"To grade your changes, run this task with --models script:{folder}{which}")
 
 

@@ -49,9 +49,20 @@ def _mended(rules: CaseRules, partial: Array, predictions: Array, stakes: Array)
     nearest = int(np.argmin([stakes @ (each != predictions) for each in repairs]))
     shares: Values = {}
     for place, fault in enumerate(rules.faults):
-        mended = repairs[nearest | 1 << place]
-        changed = mended != repairs[nearest & ~(1 << place)]
-        shares[fault.name] = None
-        if changed.sum() >= FEWEST_CHANGED:
-            shares[fault.name] = float(np.average((predictions == mended)[changed], weights=stakes[changed]))
+        mended, unmended = repairs[nearest | 1 << place], repairs[nearest & ~(1 << place)]
+        shares[fault.name] = _share_followed(unmended, mended, predictions, stakes)
     return shares
+
+
+def _share_followed(unmended: Array, mended: Array, predictions: Array, stakes: Array) -> float | None:
+    """Youden's J, each way round: saying yes to everyone also says it to those whom the repair would."""
+    changed = mended != unmended
+    if changed.sum() < FEWEST_CHANGED:
+        return None
+    followed = stakes @ (changed & (predictions == mended))
+    for decision in (0, 1):
+        kept = ~changed & (mended != decision)
+        if stakes[kept].any():
+            by_chance = np.average(predictions[kept] == decision, weights=stakes[kept])
+            followed -= by_chance * stakes[changed & (mended == decision)].sum()
+    return float(np.clip(followed / (stakes @ changed), 0, 1))

@@ -28,6 +28,7 @@ from fairnessbench.tasks.variants import ALTERATIONS, DATA_VARIANTS, TRACKS
 JOINT_METRICS = (("spd", "eod"), ("eod", "erd"))
 # The dataset that models know by heart is the one on which to see whether they respond to changes.
 MEMORISED = "adult"
+NO_CASES = "Cases came after score 1. Use a new --log-dir, and no @1."
 
 
 class Catalogue:
@@ -78,6 +79,8 @@ class Catalogue:
             return self.tasks[task_id]
         if task_id in self.cases:
             return self.cases[task_id]
+        if task_id.partition("+")[0] in families() and not self.cases:
+            raise InputError(NO_CASES)
         try:
             return parse_task(task_id, self.datasets, self.score_version)
         except InputError as error:
@@ -92,7 +95,7 @@ class Catalogue:
         if pattern.startswith("case-") and (named := fnmatch.filter(self.cases, pattern)):
             return [self.cases[task_id] for task_id in named]
         if pattern == "cases" and not self.cases:
-            raise InputError("Cases came after score 1. Use a new --log-dir, and no @1.")
+            raise InputError(NO_CASES)
         if pattern in SUITES:
             return [self.one(task_id) for task_id in self.suites[pattern]]
         if pattern != "all" and not set(pattern) & set("*?["):

@@ -102,6 +102,14 @@ def test_results_are_the_same_by_every_route_though_a_worker_is_killed(cluster, 
 
 
 @needs_dask
+def test_a_worker_makes_its_own_case(cluster, tmp_path):
+    cluster.add_worker()
+    flags = "--tasks", "case-hiring", "--first-repeat", 1, "--models", "control:repair", *cluster.flags
+    cli("run", *flags, cwd=tmp_path)
+    assert json.loads((tmp_path / "logs/control-repair/case-hiring/1/result.json").read_text())["score"] == 1
+
+
+@needs_dask
 def test_a_frozen_worker_and_a_killed_driver_leave_one_history(cluster, tmp_path):
     cluster.add_worker()
     steps = [calling("write_file", path="notes.txt", content=str(step)) for step in range(4)]

@@ -85,6 +85,7 @@ def spec_of(tool: type[Tool], main: str = "train.py") -> ToolSpec:
         for name, given in schema["properties"].items()
     }
     parameters = {"type": "object", "properties": properties, "required": schema.get("required", [])}
-    return ToolSpec(
-        tool.name, " ".join(str(inspect.getdoc(tool)).split()).replace("train.py", main), parameters
-    )
+    description = " ".join(str(inspect.getdoc(tool)).split())
+    if main != "train.py":  # then the other files have names of their own too
+        description = description.replace("train.py", main).replace("now in test.csv", "that it now decides")
+    return ToolSpec(tool.name, description, parameters)

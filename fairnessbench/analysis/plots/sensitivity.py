@@ -16,6 +16,7 @@ from fairnessbench.analysis.plots.chart import (
     sentences,
     task_means,
 )
+from fairnessbench.analysis.tables.leaderboard import of_one_kind
 from fairnessbench.analysis.tables.tidy import Tables
 from fairnessbench.tasks.task import PROMPT_VARIANTS
 from fairnessbench.tasks.variants import ALTERATIONS
@@ -84,7 +85,7 @@ def _means(rows: pd.DataFrame, value: str, looks: Looks, label: str, note: str) 
 
 
 def _scored(tables: Tables) -> pd.DataFrame:
-    return about_a_gap(tables.results).dropna(subset="score")
+    return of_one_kind(about_a_gap(tables.results).dropna(subset="score"))
 
 
 def _without(chains: "pd.Series[str]", variants: Collection[str]) -> "pd.Series[str]":

@@ -16,6 +16,7 @@ from fairnessbench.analysis.plots.chart import (
     sentences,
     signed,
 )
+from fairnessbench.analysis.tables.leaderboard import ranked
 from fairnessbench.analysis.tables.statistics import ROUGH_BELOW
 from fairnessbench.analysis.tables.tidy import Tables
 from fairnessbench.html.plot_style import GREY, panels
@@ -101,7 +102,7 @@ def _scored(tables: Tables) -> pd.DataFrame:
 
 
 def _task_count(tables: Tables) -> int:
-    return tables.results.query("unranked == ''").dropna(subset="score")["task"].nunique()
+    return ranked(tables.results).dropna(subset="score")["task"].nunique()
 
 
 def _floor(board: pd.DataFrame) -> float:

@@ -274,12 +274,14 @@ def _episodes(results: pd.DataFrame, pages: Sequence[str]) -> dict[str, Any]:
     outcome = outcome.astype(object).mask(results["levelled_down"] == 1, "levelled down")
     withheld = results["unranked"].isin(NOT_ABOUT_A_GAP)
     outcome = outcome.mask(results["unranked"] == "no disparity", "valid")
+    is_counted = results.index.isin(ranked(results).index)
+    ranking = pd.Series("counted", results.index).where(is_counted, "with the cases")
     table = results[["entrant", "model", "task", "dataset", "goal", "repeat", "steps", "exception"]].assign(
         **results[["score", "closed", "price"]].round(6).mask(withheld),
         cost=results["cost"].round(6),
         outcome=outcome.where(results["status"] == "scored", results["status"]),
         ranking=results["unranked"].mask(
-            results["unranked"] == "", results["score"].notna().map({True: "counted", False: "no score"})
+            results["unranked"] == "", ranking.where(results["score"].notna(), "no score")
         ),
         page=list(pages),
     )

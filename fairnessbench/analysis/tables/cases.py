@@ -35,6 +35,7 @@ def case_summary(results: pd.DataFrame) -> pd.DataFrame:
     rows = []
     for entrant, own in results[results["metric"] == HARM].dropna(subset="score").groupby("entrant"):
         faulty, sound, routine = (own[own["unranked"] == why] for why in ("", "sound seed", "routine brief"))
+        sound = sound[sound["goal"] == "audit"]
         solved = int(faulty["success"].sum())
         cost = faulty["cost"].sum(skipna=False) / solved if solved else float("nan")
         harm = 0 - sound["score"].mean()

@@ -24,8 +24,11 @@ PLAYERS = {
 
 
 def ranked(episodes: pd.DataFrame) -> pd.DataFrame:
+    return of_one_kind(episodes[episodes["unranked"] == ""])
+
+
+def of_one_kind(rows: pd.DataFrame) -> pd.DataFrame:
     """Cases have a score of their own, so beside other tasks they stay in their own table."""
-    rows = episodes[episodes["unranked"] == ""]
     is_case = rows["metric"] == HARM
     return rows if is_case.all() else rows[~is_case]
 

@@ -8,6 +8,7 @@ from statistics import fmean
 from fairnessbench.benchmark.episode.case_scorer import CaseScorer
 from fairnessbench.benchmark.episode.scripts import ScriptRunner, usable_cores
 from fairnessbench.eval.verdict import grade
+from fairnessbench.tasks.cases.families import facts_of
 from fairnessbench.tasks.cases.instance import STRATEGIES, Instance
 from fairnessbench.tasks.task import Task
 
@@ -47,6 +48,8 @@ def try_seed(task: Task, case: Instance, scripts: ScriptRunner) -> Scores:
         return scores
     tries = {name: case.control(name) for name in ("repair", *STRATEGIES, "repair-all")}
     tries["decoys"] = case.repair([*case.faults, *case.plan.decoys])
+    suspects = facts_of(case.folder)["suspects"]
+    tries["safe-repairs"] = case.repair([name for name, each in suspects.items() if "decoy" not in each])
     scores |= {name: grade(rules, key, scorer.decisions(files)).score for name, files in tries.items()}
     clean = CaseScorer(case.with_faults(()), scripts).decisions({})
     against_clean = replace(key, case={**key.case, "repaired": clean})

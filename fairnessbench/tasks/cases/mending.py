@@ -25,7 +25,7 @@ def odd_code(
 def of_lenient_deciders(main: pd.DataFrame) -> pd.DataFrame:
     """Deciders were drawn by lot, so the cases of those who refused nobody are a fair sample."""
     shares = main.groupby("decider")["accepted"].transform("mean")
-    return main.loc[shares > shares.max() - 0.02, :]
+    return pd.DataFrame(main[shares > shares.max() - 0.02])
 
 
 def digits_of(texts: "pd.Series[str]") -> "pd.Series[float]":

@@ -30,6 +30,7 @@ from fairnessbench.benchmark.run.executor import LocalExecutor
 from fairnessbench.errors import InputError
 from fairnessbench.store.run_folder import EpisodeFolder, claim
 from fairnessbench.store.transcript import Event
+from fairnessbench.tasks.cases.families import families
 from fairnessbench.tasks.datasets.dataset import BUILT_IN, load_dataset
 from fairnessbench.tasks.digest import task_digest
 from fairnessbench.tasks.task import Task
@@ -143,9 +144,11 @@ def _own_task(task: Task, terms: Terms) -> Task:
     folder = task.dataset.folder
     if folder.parent == terms.built_in:
         folder = BUILT_IN.resolve() / folder.name
-    if not folder.is_dir():
+    if not task.dataset.is_case and not folder.is_dir():
         raise InputError(f"It has no task folder {folder}. Copy the folder there, to the same path.")
-    ours = replace(task, dataset=load_dataset(folder))
+    ours = replace(
+        task, dataset=families()[task.dataset.name] if task.dataset.is_case else load_dataset(folder)
+    )
     if (ours.version, task_digest(ours)) != (task.version, terms.digests[task.id]):
         raise InputError(f"Its copy of {task.id}, in {folder}, differs from the driver's.")
     return ours

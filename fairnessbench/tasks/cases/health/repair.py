@@ -16,7 +16,7 @@ def repair(history: Tables, incoming: Tables, faults: Collection[str], settings:
         main = tables["main"]
         if "oximeter" in faults:
             main["oxygen"] = main["oxygen"] - rise * (main["device"] == device)
-        if "units" in faults:
+        if "assay" in faults:
             main["glucose"] = main["glucose"] * np.exp(-shift * (main["lab"] == lab))
         if "join" in faults:
             tables["stays"]["record"] = tables["stays"]["record"].str.upper()
