@@ -41,6 +41,12 @@ def test_each_group_is_set_against_the_reference_and_the_highest():
     assert each.groups[0].counts is None and "fails" in str(describe(found))
 
 
+def test_a_group_far_ahead_of_the_reference_is_not_shown_as_the_one_wronged():
+    for selected, is_ahead in (90, True), (20, False):
+        table = selections(("White", 50, 100), ("Asian", selected, 100), ("Black", 50, 100))
+        assert ("fails, in its favour" in str(describe(measured(table, "race=White")))) == is_ahead
+
+
 def test_a_row_is_left_out_only_of_the_comparisons_whose_column_it_lacks():
     cells = ("M", "A", 30, 50), ("M", "B", 30, 50), ("F", "B", 30, 50), ("F", None, 5, 50)
     table = selections(*cells, columns=("sex", "race"))

@@ -121,6 +121,8 @@ def _pair_row(pair: Comparison) -> dict[str, object]:
         for code in _codes_of(pair)
     }
     rule = {True: "meets", False: "fails", None: "n/a"}[pair.meets_four_fifths]
+    if rule == "fails" and (pair.metrics["spd"] or 0) > 0:
+        rule += ", in its favour"
     return {
         "group": pair.groups[0].name,
         "rows": pair.groups[0].rows,

@@ -41,7 +41,8 @@ def _about(cluster: Cluster, findings: LossFindings) -> str:
     if aside := [
         str(each.number + 1) for each in findings.harmed[: cluster.number] if each.within == cluster.within
     ]:
-        lead.append(f"leaving aside group{'s' * bool(aside[1:])} {' and '.join(aside)}")
+        named = f"groups {', '.join(aside[:-1])} and {aside[-1]}" if aside[1:] else f"group {aside[0]}"
+        lead.append(f"leaving aside {named}")
         others, overall = (
             "in the rest",
             f" With none left aside, such rows have {value_text(cluster.overall_mean, measure)}.",
