@@ -21,6 +21,8 @@ from perf.benchmarks import Row
 from perf.commands import FAIRNESSBENCH, measure, require
 from tests.audit.test_scan_cases import decisions, noise, normal, planted, recovery, scan_and_label, study
 from tests.audit.test_scan_groups import compas, doubled_for_women, population, rules, two_groups
+from tests.audit.test_serve import serving
+from tests.browser import chromium
 
 REQUIREMENT = "unsupervised-bias-detection==0.2.6"
 RIVAL_VENV = Path(tempfile.gettempdir(), "fairnessbench-hbac-venv")
@@ -138,31 +140,50 @@ def speed(folder: Path) -> list[Row]:
     return rows
 
 
-def memory(folder: Path) -> Iterator[Row]:
+def write_gigabyte(path: Path, *, short_cells: bool) -> int:
     """Two hard cases: nearly as many cells as the reader takes, and texts that differ in every row."""
     features, errors, _ = planted("region", 100_000, 0)
-    short = decisions((10 * features + 140).round().astype(int), errors)
-    short["x9"] = pd.cut(features["x9"], 4, labels=["north", "south", "east", "west"])
-    long = decisions(features.round(6), errors)
+    table = decisions((10 * features + 140).round().astype(int) if short_cells else features.round(6), errors)
+    if short_cells:
+        table["x9"] = pd.cut(features["x9"], 4, labels=["north", "south", "east", "west"])
 
     def stamp(row: int) -> str:
-        return f"CASE-{row:09},{np.datetime64(1_700_000_000 + 3 * row, 's')},"
+        return "" if short_cells else f"CASE-{row:09},{np.datetime64(1_700_000_000 + 3 * row, 's')},"
 
-    for kind, table, names, start in (
-        ("short cells", short, "", lambda row: ""),
-        ("an identifier, a timestamp and numbers", long, "case,time,", stamp),
-    ):
-        (header, *lines), count = table.to_csv(index=False).splitlines(keepends=True), 0
-        with (path := folder / "large.csv").open("w") as file:
-            file.write(names + header)
-            while file.tell() < 10**9:
-                file.write("".join(start(row) + line for row, line in enumerate(lines, count)))
-                count += len(lines)
+    (header, *lines), count = table.to_csv(index=False).splitlines(keepends=True), 0
+    with path.open("w") as file:
+        file.write(("" if short_cells else "case,time,") + header)
+        while file.tell() < 10**9:
+            file.write("".join(stamp(row) + line for row, line in enumerate(lines, count)))
+            count += len(lines)
+    return count
+
+
+def memory(folder: Path) -> Iterator[Row]:
+    for kind, short_cells in ("short cells", True), ("an identifier, a timestamp and numbers", False):
+        count = write_gigabyte(path := folder / "large.csv", short_cells=short_cells)
         cost = measure([FAIRNESSBENCH, "audit", "scan", path, "--json"], memory=True)
         findings, peak = json.loads(cost.output[cost.output.index("{") :]), cost.peak_bytes / 1e9
         require(findings["significant"] and findings["rows"] == count, findings["summary"])
         name = f"{path.stat().st_size / 1e9:.2f} GB of CSV, {count:,} rows of {kind}"
         yield Row(name, f"{peak:.2f} GB, {cost.cpu_seconds:.0f} CPU s")
+
+
+def upload(folder: Path) -> list[Row]:
+    count = write_gigabyte(path := folder / "large.csv", short_cells=False)
+    with serving(folder) as server, chromium() as browser:
+        page = browser.new_page()
+        page.set_default_timeout(900_000)
+        page.goto(server.url)
+        started = time.monotonic()
+        page.get_by_label("Choose a table").set_input_files(path)
+        page.get_by_role("button", name="Start the scan").click()
+        read = time.monotonic()
+        page.get_by_text("served significantly worse").wait_for()
+        text = (
+            f"{read - started:.0f} s to its columns, and {time.monotonic() - read:.0f} s more to the result"
+        )
+    return [Row(f"1 GB of CSV, {count:,} rows, chosen in Chromium", text)]
 
 
 def refusal(folder: Path) -> list[Row]:
@@ -196,7 +217,7 @@ def studies(folder: Path) -> list[Row]:
 
 
 BENCHMARKS = {
-    each.__name__: each for each in (alarms, power, planted_groups, speed, memory, refusal, studies)
+    each.__name__: each for each in (alarms, power, planted_groups, speed, memory, upload, refusal, studies)
 }
 
 
