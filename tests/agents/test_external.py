@@ -67,7 +67,7 @@ def test_a_scaffold_resumes_without_asking_again_and_only_if_it_repeats_itself(e
 @pytest.mark.parametrize(
     ("agent", "message"),
     [
-        ("mine.py", "module:name"),
+        ("mine.py", "MODULE:CLASS"),
         ("mine.py:Mine", "module:name"),
         ("nowhere:Mine", "No module named 'nowhere'"),
         (f"{OURS}:Nobody", "Nobody"),

@@ -162,7 +162,7 @@ def test_agents_have_the_tools_only_when_asked(splits, tmp_path):
     result, outputs, _ = converse(splits, tmp_path, *AUDIT_CALLS, task=PLANTED, audit_tools=True)
     first = outputs[0].splitlines()[1]
     assert first.startswith(applicants(0, biased=True).proxy) and first.endswith("(a proxy)")
-    assert "its error rate is" in outputs[1] and "Its rows have: " in outputs[1]
+    assert outputs[1].startswith("One group is served significantly worse.\nWhere ")
     assert outputs[2] == "The code gets no row wrong that the starter got right."
     assert result.settings.audit_tools and result.times.agent_seconds > 0
 
@@ -191,7 +191,7 @@ def test_the_tools_show_the_code_only_cells_of_the_validation_rows(environment_w
     environment = environment_with(predicting("test['amount'] < 3000", READ + check))
     assert environment.influence(60).text.splitlines()[1].startswith("amount: flips 0.")
     for errors in "all", "false_positives", "false_negatives", "new":
-        assert "cluster" in environment.scan(errors, 60).text
+        assert environment.scan(errors, 60).text.startswith(("No group is shown", "One group is served"))
 
 
 def test_failing_code_cannot_print_the_changed_rows(environment_with):
