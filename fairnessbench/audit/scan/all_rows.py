@@ -33,7 +33,7 @@ MOST_TESTED = 3  # of a search's clusters, which are ranked by an approximation
 class Pool:
     """Rows in which to look for a group."""
 
-    rows: Array
+    rows: Array  # a mask, as are a group's: row numbers would take eight times the memory
     searches: int = 1  # that share the level with this one
     steps: tuple[Step, ...] = ()  # to the group that holds these rows
     within: int | None = None  # that group's number
@@ -52,9 +52,8 @@ class Group:
 
 def search_all_rows(columns: Columns, loss: Array, options: SearchOptions, is_change: bool) -> Found:
     """Once a group is found, the rows outside it and inside it are searched, each at half the level."""
-    every_row, random = np.arange(len(loss)), np.random.default_rng(options.seed)
-    is_searched = np.zeros(len(loss), bool)
-    is_searched[sample(every_row, SEARCH_ROWS, random)] = True
+    every_row, random = np.ones(len(loss), bool), np.random.default_rng(options.seed)
+    is_searched = _marked(sample(np.arange(len(loss)), SEARCH_ROWS, random), len(loss))
     is_searched[np.isnan(loss).argmin()] = True  # so that one counts
     grower = Grower(columns, loss, np.flatnonzero(is_searched), random)
     plan = Plan.for_rows(len(grower.rows), options, is_change)
@@ -62,9 +61,7 @@ def search_all_rows(columns: Columns, loss: Array, options: SearchOptions, is_ch
     waiting, rest = deque([Pool(every_row)]), every_row
     while waiting and len(groups) < MOST_GROUPS:
         pool = waiting.popleft()
-        group = _strongest(
-            grower.among(pool.rows.compress(is_searched[pool.rows])), pool, plan, options.alpha
-        )
+        group = _strongest(grower.among(np.flatnonzero(pool.rows & is_searched)), pool, plan, options.alpha)
         if group and is_significant(group.test, options.alpha):
             waiting.append(Pool(group.others, 2 * pool.searches, pool.steps, pool.within))
             waiting.append(Pool(group.rows, 2 * pool.searches, group.steps, len(groups)))
@@ -74,11 +71,11 @@ def search_all_rows(columns: Columns, loss: Array, options: SearchOptions, is_ch
         rest = group.others if pool.within is None else rest
 
     def cluster(number: int, rows: Array, others: Array, group: Group | None) -> Cluster:
-        sides = counted_losses(loss, rows), counted_losses(loss, others)
+        sides = _losses(loss, rows), _losses(loss, others)
         return Cluster(
             number=number,
-            rows=len(rows),
-            share=len(rows) / len(loss),
+            rows=np.count_nonzero(rows),
+            share=rows.mean(),
             rule=rule(columns, group.steps) if group else ["in none of the other clusters"] * bool(groups),
             search=(gap := gap_between(*sides)),
             held_out=gap,
@@ -89,8 +86,8 @@ def search_all_rows(columns: Columns, loss: Array, options: SearchOptions, is_ch
         )
 
     clusters = [cluster(number, group.rows, group.others, group) for number, group in enumerate(groups)]
-    clusters.append(cluster(len(groups), rest, np.flatnonzero(~_marked(rest, len(loss))), None))
-    worst = _marked(groups[0].rows if groups else every_row, len(loss))
+    clusters.append(cluster(len(groups), rest, ~rest, None))
+    worst = groups[0].rows if groups else every_row
     return Found(clusters, groups[0].test if groups else None, worst, plan, 0)
 
 
@@ -120,19 +117,17 @@ def _strongest(grower: Grower, pool: Pool, plan: Plan, alpha: float) -> Group | 
         if group and is_significant(group.test, alpha) and group.overall > np.nanmean(grower.loss):
             return group
         likeliest = likeliest or group
-    return likeliest if len(pool.rows) == len(grower.loss) else None
+    return likeliest if pool.rows.all() else None
 
 
 def _tested(grower: Grower, pool: Pool, steps: tuple[Step, ...], is_change: bool) -> Group | None:
     meeting = np.arange(len(grower.loss))
     for split, side in (*pool.steps, *steps):
         meeting = meeting.compress(split.sides(grower.columns, meeting) == side)
-    is_inside = _marked(meeting, len(grower.loss))[pool.rows]
-    rows, others = pool.rows.compress(is_inside), pool.rows.compress(~is_inside)
+    is_meeting = _marked(meeting, len(grower.loss))
+    rows, others = pool.rows & is_meeting, pool.rows & ~is_meeting
     rivals = pool.searches * exp(min(_log_rivals(steps, len(grower.columns)), 700))  # a float's limit
-    test = one_sided_test(
-        counted_losses(grower.loss, rows), counted_losses(grower.loss, others), is_change, rivals
-    )
+    test = one_sided_test(_losses(grower.loss, rows), _losses(grower.loss, others), is_change, rivals)
     if not test:
         return None
     return Group(
@@ -150,6 +145,10 @@ def _below(node: Node) -> Iterator[Node]:
     for child in node.children:
         yield child
         yield from _below(child)
+
+
+def _losses(loss: Array, mask: Array) -> Array:
+    return loss.compress(mask & ~np.isnan(loss))
 
 
 def _marked(rows: Array, count: int) -> Array:
