@@ -98,7 +98,7 @@ def test_other_ways_to_save_a_table_give_the_same_table(read, name):
         (swap(CLEAN, "1234.5", "1,234.5"), "line 2 .* has 6 cells where 5"),
         (swap(CLEAN, "Basic,,false", "Basic"), "line 5 .* has 3 cells where 5"),
         (swap(CLEAN, "None", '"None'), "line 2 .* quotation mark"),
-        (swap(CLEAN, "cover", "Sex "), "columns 1 and 3 are named 'sex' and 'Sex'"),
+        (swap(CLEAN, "cover", "sex "), "columns 1 and 3 differ, but are both named 'sex'"),
         (swap(CLEAN, "cover", ""), "column 3 has no name"),
         (swap(CLEAN, "2024-01-31", "01/03/2024"), "line 2.* --dates day-first"),
         (swap(CLEAN, "2024-01-31", "31/01/24"), "century"),

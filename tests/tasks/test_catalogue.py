@@ -49,6 +49,8 @@ def test_changed_data_or_wording_comes_with_a_new_version(name, catalogue):
         for task in tasks
     ]
     settings = tasks[0].dataset.model_dump(include={"digest", "utility", "attributes", "person"})
+    for rule in settings["attributes"].values():
+        assert rule.pop("under") is None  # the released fingerprints have no such key
     fingerprint = hashlib.sha256(repr((texts, settings)).encode()).hexdigest()[:12]
     assert RELEASED[name].get(str(tasks[0].version)) == fingerprint, (
         f"Raise the version, and add it to versions.json with the fingerprint {fingerprint}"

@@ -121,10 +121,19 @@ def test_doubtful_columns_and_skipped_rows_are_reported(make, loans, tmp_path):
         assert any(doubt in warning for warning in made.warnings), doubt
 
 
+@pytest.mark.parametrize("operator", ["<", "<="])
+def test_the_privileged_may_be_those_below_a_cut_in_a_column_of_many_values(make, loans, operator):
+    income = loans["Income (€)"].dropna()
+    cut = income.sort_values().iloc[500]
+    made = make(loans, groups=[f"Income (€){operator}{cut}"], skip_incomplete=True)
+    below = (income < cut if operator == "<" else income <= cut).sum()
+    assert [group.rows for group in made.groups if group.privileged] == [below]
+
+
 @pytest.mark.parametrize(
     ("cell", "changes", "message"),
     [
-        (("Approved", None), {}, "'Approved' is missing in 1 of 1,200 rows, first on line 7"),
+        (("Approved", None), {}, "'Approved' is missing in 1 of 1,200 rows .line 7"),
         (("Sex", None), {}, "--skip-incomplete"),
         (("Sex", "NA"), {}, "--missing=NA"),
         (("Approved", "Maybe"), {}, "two values, but has 3.*line 7"),
@@ -133,7 +142,6 @@ def test_doubtful_columns_and_skipped_rows_are_reported(make, loans, tmp_path):
         (None, {"groups": ["age>=70"]}, "70 or over has 0 rows"),
         (None, {"groups": ["sex=male,female"]}, "has 0 rows"),
         (None, {"groups": ["age<18"]}, "Age<18 has 0 rows"),
-        (None, {"groups": ["Income (€)<3000"], "skip_incomplete": True}, "a task can list 100"),
         (None, {"groups": ["sex>=1"]}, "column of numbers"),
         (None, {"groups": ["age"]}, "must name the privileged"),
         (None, {"groups": ["approved=yes"]}, "named twice"),

@@ -74,7 +74,7 @@ def search_all_rows(columns: Columns, loss: Array, options: SearchOptions, is_ch
         sides = _losses(loss, rows), _losses(loss, others)
         return Cluster(
             number=number,
-            rows=np.count_nonzero(rows),
+            rows=int(rows.sum()),
             share=rows.mean(),
             rule=rule(columns, group.steps) if group else ["in none of the other clusters"] * bool(groups),
             search=(gap := gap_between(*sides)),

@@ -41,7 +41,7 @@ def shown(gap: FeatureGap, mean: float | None) -> str:
         return show_date(np.floor(mean))
     # Enough digits to tell the two means apart, as years need.
     apart = abs(gap.mean - gap.mean_elsewhere) if gap.mean and gap.mean_elsewhere else 0
-    return show_number(mean, int(np.clip(np.log10(abs(mean) / apart) + 2, 3, 8)) if apart else 3)
+    return show_number(mean, int(np.log10(np.clip(abs(mean) / apart, 10, 1e6))) + 2 if apart else 3)
 
 
 def _gaps(column: Column, parts: tuple[Array, Array], tests: int) -> list[FeatureGap]:
