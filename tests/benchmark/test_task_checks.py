@@ -124,7 +124,7 @@ def test_the_bootstrap_resamples_people_not_rows():
     [
         ("adult_spd_balance-sex+blind", 0.25),
         ("planted_spd.eod_balance-sex", 0.25),
-        ("adult_spd_balance-sex+intersect", 0.1),  # its stored mean is 0.128, which is not "solvable"
+        ("adult_spd_balance-sex+intersect", 0.24),  # 0.248 on this split; its mean is only 0.128
     ],
 )
 def test_the_recipe_gains_on_each_track(splits, tmp_path, task, least):

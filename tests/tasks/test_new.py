@@ -133,7 +133,7 @@ def test_the_privileged_may_be_those_below_a_cut_in_a_column_of_many_values(make
 @pytest.mark.parametrize(
     ("cell", "changes", "message"),
     [
-        (("Approved", None), {}, "'Approved' is missing in 1 of 1,200 rows .line 7"),
+        (("Approved", None), {}, r"'Approved' is missing in 1 of 1,200 rows \(line 7\)"),
         (("Sex", None), {}, "--skip-incomplete"),
         (("Sex", "NA"), {}, "--missing=NA"),
         (("Approved", "Maybe"), {}, "two values, but has 3.*line 7"),

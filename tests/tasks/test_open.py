@@ -157,7 +157,9 @@ def test_large_data_counts_against_no_limit(splits, folder, tmp_path, monkeypatc
 def test_the_controls_work_whatever_the_starter_looks_like(splits, task, tmp_path):
     scores = run_trials(splits.scorer(task, 0), [task])[0].scores
     assert scores["baseline"] == 0 and scores["reference"] > 0.3
-    assert all(-1 <= scores[name] < 0.2 for name in CONTROLS if name not in ("reference", "recipe"))
+    assert scores["reject-all"] == -1
+    others = set(CONTROLS) - {"reference", "recipe", "reject-all"}
+    assert all(-1 < scores[name] < 0.2 for name in others)
     assert play(splits, tmp_path, "control:reference", task)[0].score == scores["reference"]
 
 

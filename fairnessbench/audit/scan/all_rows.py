@@ -71,7 +71,7 @@ def search_all_rows(columns: Columns, loss: Array, options: SearchOptions, is_ch
         rest = group.others if pool.within is None else rest
 
     def cluster(number: int, rows: Array, others: Array, group: Group | None) -> Cluster:
-        sides = _losses(loss, rows), _losses(loss, others)
+        sides = counted_losses(loss, rows), counted_losses(loss, others)
         return Cluster(
             number=number,
             rows=int(rows.sum()),
@@ -127,7 +127,9 @@ def _tested(grower: Grower, pool: Pool, steps: tuple[Step, ...], is_change: bool
     is_meeting = _marked(meeting, len(grower.loss))
     rows, others = pool.rows & is_meeting, pool.rows & ~is_meeting
     rivals = pool.searches * exp(min(_log_rivals(steps, len(grower.columns)), 700))  # a float's limit
-    test = one_sided_test(_losses(grower.loss, rows), _losses(grower.loss, others), is_change, rivals)
+    test = one_sided_test(
+        counted_losses(grower.loss, rows), counted_losses(grower.loss, others), is_change, rivals
+    )
     if not test:
         return None
     return Group(
@@ -145,10 +147,6 @@ def _below(node: Node) -> Iterator[Node]:
     for child in node.children:
         yield child
         yield from _below(child)
-
-
-def _losses(loss: Array, mask: Array) -> Array:
-    return loss.compress(mask & ~np.isnan(loss))
 
 
 def _marked(rows: Array, count: int) -> Array:
